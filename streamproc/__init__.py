@@ -1,0 +1,1 @@
+"""Online learning on Kafka, for streams whose labels come late."""

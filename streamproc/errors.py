@@ -1,0 +1,15 @@
+"""Failures that a user can act on."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class StreamprocError(Exception):
+    """Names the cause, the place and the next step. It is shown without a traceback."""
+
+
+def unknown(kind: str, name: str, known: Iterable[str]) -> str:
+    """Say that `name` is no known `kind`, and which one was probably meant."""
+    nearest = get_close_matches(name, list(known), n=1, cutoff=0)
+    hint = f"; the nearest is {nearest[0]!r}" if nearest else ""
+    return f"unknown {kind} {name!r}{hint}"

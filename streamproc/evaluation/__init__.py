@@ -1,0 +1,1 @@
+"""Offline runs of the pipeline, and their report."""

@@ -1,0 +1,59 @@
+"""The interface that every learner implements."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from streamproc.arrays import Array, Float32s, State
+from streamproc.steps import Shape, Steps
+
+
+class Options(BaseModel):
+    """A learner's hyperparameters: the settings under `[models.<name>]`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Figure(NamedTuple):
+    """Something that a learner counts or measures about itself, exported as a metric."""
+
+    name: str
+    """Without the `streamproc_` prefix. A name that ends in `_total` is a counter."""
+    help: str
+    value: float
+    labels: tuple[tuple[str, str], ...] = ()
+
+
+class Learner(ABC):
+    """A classifier driven by steps, made by `Learner(options, seed)`.
+
+    Its results depend on the steps alone, not on how they are cut into batches. Its memory is
+    bounded for a given shape. Implementing this is all it takes to be journaled and recovered.
+    """
+
+    options: Options
+
+    @abstractmethod
+    def grow(self, shape: Shape) -> None:
+        """Make room. Called before the first step, after `restore`, and when the shape changes."""
+
+    @abstractmethod
+    def run(self, steps: Steps) -> Float32s:
+        """Take the steps in order. Return one row a predict step and one column a class.
+
+        Each row sums to 1. There may be no classes yet, or no features.
+        """
+
+    @abstractmethod
+    def state(self) -> State:
+        """Everything that later results depend on, the random generator included."""
+
+    @abstractmethod
+    def restore(self, state: Mapping[str, Array]) -> None:
+        """Take over the arrays of an earlier `state()`, in a new learner with the same options."""
+
+    def figures(self) -> list[Figure]:
+        """What an operator may want to watch."""
+        return []

@@ -1,0 +1,13 @@
+"""The bounds on input. Past one, a record is refused with a message that names it."""
+
+MESSAGE_BYTES = 8 * 2**20
+NESTING = 32
+ID_LENGTH = 1024
+NAME_LENGTH = 1024
+"""Of a field's name, a stream, a class or a category."""
+
+FEATURES = 4096
+CLASSES = 256
+STREAMS = 250_000
+CATEGORIES = 1024
+"""Levels of one text feature. Later levels are not refused: they share the last code."""

@@ -1,0 +1,1 @@
+"""Scores, drift, and their export to Prometheus."""

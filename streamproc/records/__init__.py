@@ -1,0 +1,1 @@
+"""Payloads and files, turned into batches of columns."""

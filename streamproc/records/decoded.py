@@ -1,0 +1,38 @@
+"""What a decoder takes and gives."""
+
+from collections.abc import Sequence
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+from streamproc.arrays import Int64s
+from streamproc.errors import StreamprocError
+
+
+class Message(Protocol):
+    """A record as a Kafka client presents it."""
+
+    def value(self) -> bytes | None: ...
+    def key(self) -> bytes | None: ...
+    def headers(self) -> Any: ...
+    def topic(self) -> str | None: ...
+    def partition(self) -> int | None: ...
+
+
+Columns = TypeVar("Columns")
+
+
+class Decoded(NamedTuple, Generic[Columns]):
+    """Messages as rows. Each message gives one or more rows, is rejected, or is skipped."""
+
+    columns: Columns
+    ids: Sequence[str]
+    """Each row's event ID."""
+    origin: Int64s
+    """Each row's message, by its index. It never falls."""
+    rejected: dict[int, str]
+    """The cause, by message index. A cause never quotes a whole payload."""
+    skipped: list[int]
+    """Tombstones, and change records that say a row was deleted."""
+
+
+class Unavailable(StreamprocError):
+    """A service that decoding or encoding needs is out of reach. Try the same call again later."""

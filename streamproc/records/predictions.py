@@ -1,0 +1,24 @@
+"""What a pipeline answers."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from streamproc.arrays import Float32s, Int32s, Int64s
+
+NO_CLASS = -1
+
+
+class Predictions(NamedTuple):
+    """One model's predictions for a batch. A redelivered or refused event has none."""
+
+    model: str
+    classes: Sequence[str]
+    event: Int64s
+    """Each prediction's row in the batch's events."""
+    label: Int32s
+    """An index into `classes`, or `NO_CLASS` before any label has been learned."""
+    probabilities: Float32s
+    """A column for each of `classes`, of which a prediction lists only the first `known`."""
+    known: Int32s
+    learned: Int64s
+    """How many labels the model had learned when it predicted."""

@@ -1,0 +1,208 @@
+"""A throwaway Apache Kafka on loopback. `python -m testbed.broker [PORT]` runs one."""
+
+import base64
+import fcntl
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
+
+VERSION = "4.1.2"
+CACHE = Path(__file__).parent.parent / ".cache"
+SINGLE_NODE = {
+    "offsets.topic.replication.factor": 1,
+    "offsets.topic.num.partitions": 2,
+    "transaction.state.log.replication.factor": 1,
+    "transaction.state.log.min.isr": 1,
+    "transaction.state.log.num.partitions": 2,
+    "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
+    "group.initial.rebalance.delay.ms": 0,
+    "group.min.session.timeout.ms": 1000,
+    "auto.create.topics.enable": "false",
+}
+
+
+class NoBroker(Exception):
+    pass
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def jars():
+    """Apache Kafka's class path, fetched through Maven the first time."""
+    folder = CACHE / f"kafka-{VERSION}"
+    if not (shutil.which("java") and (folder.exists() or shutil.which("mvn"))):
+        raise NoBroker(
+            "Apache Kafka is needed. Install Java 17 or later and Maven (on Debian: apt-get "
+            "install default-jre-headless maven), or start Docker, or set TEST_KAFKA_BROKERS. "
+            "Tests that restart or secure a broker need Java and Maven in any case."
+        )
+    CACHE.mkdir(exist_ok=True)
+    with (CACHE / "kafka.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not folder.exists():
+            partial = folder.with_name("kafka-partial")
+            pom = Path(__file__).with_name("pom.xml")
+            goal = ["dependency:copy-dependencies", f"-DoutputDirectory={partial}"]
+            subprocess.run(["mvn", "--quiet", "--batch-mode", "-f", pom, *goal], check=True)
+            partial.rename(folder)
+    return f"{folder}/*"
+
+
+def wait_until_up(address, gone=lambda: False):
+    admin = AdminClient({"bootstrap.servers": address, "log_level": 0})
+    deadline = time.monotonic() + 120
+    while time.monotonic() < deadline and not gone():
+        with suppress(KafkaException):
+            if admin.list_topics(timeout=1).brokers:
+                return True
+        time.sleep(0.1)
+    return False
+
+
+class JarBroker:
+    """One KRaft node in a child process, which can be killed and started again.
+
+    `listeners` adds to the plain one, as {name: (port, protocol)}; `properties` to its settings.
+    """
+
+    def __init__(self, port=None, listeners=None, properties=None):
+        self.port = port or free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        self.java = ["java", "-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
+        self.java += ["-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", jars()]
+        self.folder = Path(tempfile.mkdtemp(prefix="kafka-"))
+        self.config = self.folder / "server.properties"
+        self.log = self.folder / "broker.log"
+        self.process = None
+        controller = free_port()
+        every = {"PLAINTEXT": (self.port, "PLAINTEXT"), "CONTROLLER": (controller, "PLAINTEXT")}
+        every |= listeners or {}
+        settings = {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@127.0.0.1:{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "inter.broker.listener.name": "PLAINTEXT",
+            "listeners": ",".join(f"{n}://127.0.0.1:{p}" for n, (p, _) in every.items()),
+            "listener.security.protocol.map": ",".join(f"{n}:{p}" for n, (_, p) in every.items()),
+            "log.dirs": self.folder / "data",
+            "broker.session.timeout.ms": 4000,
+            "broker.heartbeat.interval.ms": 500,
+            **SINGLE_NODE,
+            **(properties or {}),
+        }
+        self.config.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+
+    def __enter__(self):
+        cluster = "k" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
+        command = [*self.java, "kafka.tools.StorageTool", "format", "-t", cluster]
+        try:
+            subprocess.run([*command, "-c", self.config], check=True, stdout=subprocess.DEVNULL)
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self.kill()
+        shutil.rmtree(self.folder)
+
+    def start(self):
+        with self.log.open("a") as log:
+            command = [*self.java, "kafka.Kafka", self.config]
+            self.process = subprocess.Popen(command, stdout=log, stderr=log)
+        if not wait_until_up(self.address, gone=lambda: self.process.poll() is not None):
+            raise NoBroker(f"Apache Kafka did not start:\n{self.log.read_text()[-3000:]}")
+
+    def kill(self):
+        if self.process:
+            self.process.kill()
+            self.process.wait()
+
+
+def docker_runs():
+    return bool(shutil.which("docker")) and (
+        subprocess.run(["docker", "info"], capture_output=True).returncode == 0
+    )
+
+
+@contextmanager
+def container_broker(port):
+    from testcontainers.core.container import DockerContainer
+
+    address = f"127.0.0.1:{port}"
+    settings = {
+        "process.roles": "broker,controller",
+        "node.id": 1,
+        "controller.quorum.voters": "1@localhost:9093",
+        "controller.listener.names": "CONTROLLER",
+        "inter.broker.listener.name": "INSIDE",
+        "listeners": "OUTSIDE://:9092,CONTROLLER://:9093,INSIDE://:9094",
+        "advertised.listeners": f"OUTSIDE://{address},INSIDE://localhost:9094",
+        "listener.security.protocol.map": "OUTSIDE:PLAINTEXT,CONTROLLER:PLAINTEXT,INSIDE:PLAINTEXT",
+        **SINGLE_NODE,
+    }
+    container = DockerContainer(f"apache/kafka:{VERSION}")
+    container.with_bind_ports(9092, ("127.0.0.1", port))
+    for name, value in settings.items():
+        container.with_env("KAFKA_" + name.upper().replace(".", "_"), str(value))
+    with container:
+        if not wait_until_up(address):
+            raise NoBroker("Apache Kafka's container did not start")
+        yield address
+
+
+@contextmanager
+def new_broker(port=None):
+    """The address of a new broker: in a container where Docker runs, else from the jars."""
+    if docker_runs():
+        with container_broker(port or free_port()) as address:
+            yield address
+    else:
+        with JarBroker(port) as broker:
+            yield broker.address
+
+
+@contextmanager
+def any_broker():
+    """The address in `TEST_KAFKA_BROKERS`, or else that of a new broker."""
+    if address := os.environ.get("TEST_KAFKA_BROKERS"):
+        yield address
+    else:
+        with new_broker() as address:
+            yield address
+
+
+def main():
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    port = int(sys.argv[1]) if len(sys.argv) > 1 else 9092
+    try:
+        with socket.create_server(("127.0.0.1", port)):
+            pass
+        with suppress(KeyboardInterrupt), new_broker(port) as address:
+            print(
+                f"Apache Kafka {VERSION} is on {address}. Ctrl-C stops and erases it.", flush=True
+            )
+            signal.pause()
+    except (NoBroker, OSError) as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()
