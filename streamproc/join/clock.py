@@ -1,0 +1,49 @@
+"""The join's clock: a running median of the events' timestamps, which never goes back.
+
+A median, so that a device whose clock is years off does not expire every waiting event.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamproc.arrays import Int64s
+from streamproc.compiled import kernel
+
+WINDOW = 31
+_QUORUM = 3
+
+
+class Clock(NamedTuple):
+    recent: Int64s
+    """The last `WINDOW` timestamps, as a ring."""
+    ordered: Int64s
+    """The same ones, sorted."""
+    ticks: Int64s
+    now: Int64s
+
+
+def new_clock() -> Clock:
+    return Clock(*(np.zeros(size, np.int64) for size in (WINDOW, WINDOW, 1, 1)))
+
+
+@kernel
+def tick(clock: Clock, time: int) -> None:
+    ticks, ordered = clock.ticks[0], clock.ordered
+    size = min(ticks + 1, WINDOW)
+    place = size - 1
+    if ticks >= WINDOW:
+        place = 0
+        while ordered[place] != clock.recent[ticks % WINDOW]:
+            place += 1
+    while place + 1 < size and ordered[place + 1] < time:
+        ordered[place] = ordered[place + 1]
+        place += 1
+    while place > 0 and ordered[place - 1] > time:
+        ordered[place] = ordered[place - 1]
+        place -= 1
+    ordered[place] = time
+    clock.recent[ticks % WINDOW] = time
+    clock.ticks[0] += 1
+    if size >= _QUORUM:
+        clock.now[0] = max(clock.now[0], ordered[(size - 1) // 2])

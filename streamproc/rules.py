@@ -1,0 +1,67 @@
+"""The settings that shape a pipeline's results, in the form in which its state keeps them."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+
+from streamproc import learners
+from streamproc.config import Settings
+from streamproc.errors import StreamprocError
+
+
+class Rules(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    running: tuple[str, ...]
+    """The published model, then the shadows."""
+    options: dict[str, dict[str, Any]]
+    """Their hyperparameters, defaults included."""
+    mapping: dict[str, Any]
+    """The `[features]` and `[labels]` settings that are not at their defaults."""
+    balance: bool
+    pause_learning: bool
+    seed: int
+    label_timeout_ms: int
+    max_pending: int
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Rules":
+        for name, options in settings.models.items():
+            learners.create(name, options)  # A mistake in a model that is not running is one too.
+        sections = settings.model_dump(
+            mode="json", include={"features", "labels"}, exclude_defaults=True
+        )
+        return cls(
+            running=tuple(settings.model_names),
+            options={
+                name: _resolved(name, settings.models.get(name)) for name in settings.model_names
+            },
+            mapping={
+                f"{section}.{name}": value
+                for section, values in sections.items()
+                for name, value in values.items()
+            },
+            balance=settings.balance,
+            pause_learning=settings.pause_learning,
+            seed=settings.seed,
+            label_timeout_ms=settings.label_timeout // timedelta(milliseconds=1),
+            max_pending=settings.max_pending,
+        )
+
+
+def refuse_change(stored: Mapping[str, Any], wanted: Mapping[str, Any], prefix: str = "") -> None:
+    """Refuse settings under which what was learned would mean something else."""
+    for name in sorted(stored.keys() | wanted.keys()):
+        if stored.get(name) != wanted.get(name):
+            was = repr(stored[name]) if name in stored else "at its default"
+            raise StreamprocError(
+                f"the stored state was learned with the setting `{prefix}{name}` {was}. Set it "
+                "back, or stop the workers and run `streamproc state reset --model-only`, which "
+                "keeps positions and waiting events"
+            )
+
+
+def _resolved(name: str, options: Mapping[str, Any] | None) -> dict[str, Any]:
+    return learners.create(name, options).options.model_dump(mode="json")
