@@ -11,3 +11,8 @@ CLASSES = 256
 STREAMS = 250_000
 CATEGORIES = 1024
 """Levels of one text feature. Later levels are not refused: they share the last code."""
+
+READINGS = 10_000
+"""In one message that holds a batch of them."""
+SPARSE_CELLS = 2**24
+"""Rows times fields, in a batch whose messages have hardly any fields in common."""

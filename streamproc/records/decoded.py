@@ -6,6 +6,9 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 from streamproc.arrays import Int64s
 from streamproc.errors import StreamprocError
 
+SEQUENCE_HEADER = "streamproc-seq"
+"""Marks a message from `replay`, and gives its place in the file."""
+
 
 class Message(Protocol):
     """A record as a Kafka client presents it."""
@@ -15,6 +18,14 @@ class Message(Protocol):
     def headers(self) -> Any: ...
     def topic(self) -> str | None: ...
     def partition(self) -> int | None: ...
+
+
+def headers_of(message: Message) -> Sequence[tuple[str, bytes | None]]:
+    """A message's headers; none if the client cannot read them, as when a name is not UTF-8."""
+    try:
+        return message.headers() or ()
+    except (ValueError, SystemError):
+        return ()
 
 
 Columns = TypeVar("Columns")

@@ -1,23 +1,79 @@
 """The settings that say how messages are shaped."""
 
-from pydantic import BaseModel, ConfigDict
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
+
+Format = Literal["json", "avro", "protobuf", "json-schema"]
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _known_source(path: str) -> str:
+    if re.match(r"@(key|header)", path) and not re.fullmatch(r"@key|@(key|header)\..+", path):
+        raise ValueError("write @key, @key.FIELD or @header.NAME")
+    return path
+
+
+Path = Annotated[str, Field(min_length=1)]
+Source = Annotated[Path, AfterValidator(_known_source)]
+Listed = BeforeValidator(_listed)
 
 
 class Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class FeaturesMapping(Section):
+class TopicMapping(Section):
+    """What features and labels have in common."""
+
+    format: Format = Field("json", description="All but `json` go through Schema Registry.")
+    root: Path | None = Field(
+        None, description="The object that other paths start in. If it is null, skip the message."
+    )
+    readings: Path | None = Field(None, description="A list of objects that are each a record.")
+    id: Annotated[tuple[Source, ...], Listed] = Field(
+        (), description="One source, or several joined by `:`. Default: `id`, or else the key."
+    )
+    time: Source | None = Field(None, description="Default: the message's Kafka timestamp.")
+
+
+class FeaturesMapping(TopicMapping):
     """`[features]`"""
 
+    stream: Annotated[tuple[Source, ...], Listed] = Field(
+        (), description="Default: `stream`, or else the partition; with several topics, the topic."
+    )
+    include: Annotated[tuple[Path, ...], Listed] = Field(
+        (), description="The fields that are features; `*` matches anything. Default: all."
+    )
+    exclude: Annotated[tuple[Path, ...], Listed] = Field(
+        (), description="Fields that are not features; `*` matches anything."
+    )
+    missing: Annotated[tuple[float | str, ...], Listed] = Field(
+        (), description='Values that mean "no reading", such as -200 or "N/A".'
+    )
 
-class LabelsMapping(Section):
+
+class LabelsMapping(TopicMapping):
     """`[labels]`"""
+
+    label: Source = Field("label", description="Where the class is.")
 
 
 class PredictionsFormat(Section):
     """`[predictions]`"""
 
+    format: Format = Field("json", description="All but `json` go through Schema Registry.")
+
 
 class Registry(Section):
     """`[registry]`"""
+
+    url: str | None = Field(None, description="Schema Registry's address; several with commas.")
+    properties: dict[str, SecretStr | bool | int] = Field(
+        {}, description="For the registry's client, such as `basic.auth.user.info`."
+    )

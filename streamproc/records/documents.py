@@ -1,0 +1,119 @@
+"""Payloads, parsed and cut into the objects that are each one record."""
+
+import codecs
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import orjson
+from pydantic_core import from_json
+
+from streamproc import limits
+from streamproc.records.paths import find
+from streamproc.records.settings import TopicMapping
+from streamproc.records.values import Unreadable, quoted
+
+Document = dict[str, Any]
+Parser = Callable[[bytes], Any]
+"""Gives plain JSON-like data, or raises `Unreadable` or `Unavailable`."""
+
+
+def parse_json(payload: bytes) -> Any:
+    """JSON, in which `NaN`, `Infinity` and a byte-order mark are also allowed."""
+    try:
+        return orjson.loads(payload)
+    except orjson.JSONDecodeError:
+        pass
+    try:
+        return from_json(payload.removeprefix(codecs.BOM_UTF8), allow_inf_nan=True)
+    except ValueError as error:
+        if len(payload) >= 5 and payload[0] == 0:
+            raise Unreadable(
+                "it is not JSON, and starts as a Schema Registry message does; "
+                "set `format` and registry.url"
+            ) from None
+        if "recursion" in str(error):
+            raise Unreadable(
+                f"it is nested deeper than the limit of {limits.NESTING} levels"
+            ) from None
+        raise Unreadable(f"it is not JSON: {error}") from None
+
+
+def parse_all(payloads: Sequence[bytes | None], parse: Parser) -> list[Any]:
+    """What each payload holds: `...` for a tombstone, and an `Unreadable` for a fault."""
+    if parse is not parse_json or (
+        max(map(len, filter(None, payloads)), default=0) > limits.MESSAGE_BYTES
+    ):
+        return [parse_one(payload, parse) for payload in payloads]
+    documents: list[Any] = []
+    remaining = map(orjson.loads, payloads)  # type: ignore[arg-type]  # None fails as bad JSON does.
+    while len(documents) < len(payloads):
+        try:
+            documents.extend(remaining)
+        except orjson.JSONDecodeError:
+            # `extend` keeps what came before the failure, and `map` goes on after it.
+            documents.append(parse_one(payloads[len(documents)], parse))
+    return documents
+
+
+def parse_one(payload: bytes | None, parse: Parser) -> Any:
+    """`parse_all` for one payload."""
+    if payload is None:
+        return ...
+    if not payload:
+        return Unreadable("it is empty")
+    if len(payload) > limits.MESSAGE_BYTES:
+        return Unreadable(f"it is larger than the limit of {limits.MESSAGE_BYTES:,} bytes")
+    try:
+        return parse(payload)
+    except Unreadable as fault:
+        return Unreadable(str(fault))
+
+
+def records_in(document: Any, mapping: TopicMapping) -> list[Document]:
+    """The objects in a parsed message: none, one, or each reading with the fields around it."""
+    document = _object(document, "it")
+    if mapping.root:
+        document = find(document, mapping.root, ...)
+        if document is None:
+            return []
+        document = _object(document, f"its root, {quoted(mapping.root)},")
+    if not mapping.readings:
+        return [document]
+    readings, name = find(document, mapping.readings), quoted(mapping.readings)
+    if not isinstance(readings, list) or not all(isinstance(each, dict) for each in readings):
+        raise Unreadable(f"field {name} is not a list of objects")
+    if len(readings) > limits.READINGS:
+        raise Unreadable(f"field {name} has more readings than the limit of {limits.READINGS:,}")
+    envelope = _without(document, mapping.readings)
+    if len(readings) * _size(envelope) > limits.MESSAGE_BYTES:
+        raise Unreadable(
+            f"with the other fields copied into each reading, it is larger than the limit of "
+            f"{limits.MESSAGE_BYTES:,} bytes"
+        )
+    return [envelope | reading for reading in readings]
+
+
+def _object(value: Any, what: str) -> Document:
+    if value is ...:
+        raise Unreadable(f"{what} is missing")
+    if not isinstance(value, dict):
+        kind = "a list" if isinstance(value, list) else "a single value"
+        raise Unreadable(f"{what} is {kind}, not an object")
+    return value
+
+
+def _without(document: Document, path: str) -> Document:
+    return {
+        name: _without(value, path[len(name) + 1 :])
+        if isinstance(value, dict) and path.startswith(name + ".")
+        else value
+        for name, value in document.items()
+        if name != path
+    }
+
+
+def _size(document: Document) -> int:
+    try:
+        return len(orjson.dumps(document))
+    except orjson.JSONEncodeError:
+        raise Unreadable("beside its readings, it holds data too deep or too large") from None

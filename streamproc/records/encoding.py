@@ -1,0 +1,82 @@
+"""Predictions, as messages."""
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import orjson
+
+from streamproc.arrays import Array
+from streamproc.records.batch import Coded
+from streamproc.records.predictions import NO_CLASS, Predictions
+
+
+def encode_json(
+    predictions: Predictions, ids: Sequence[str], streams: Coded
+) -> tuple[list[bytes], list[bytes]]:
+    """Keys and values. Each column is encoded whole, which is far quicker than a dict a row."""
+    ids = [ids[row] for row in predictions.event.tolist()]
+    keys = list(map(str.encode, ids))
+    streams = streams.take(predictions.event)
+    classes = list(map(orjson.dumps, predictions.classes))
+    heads = (
+        _inside_quotes(ids, keys),
+        _chosen(
+            [b'","stream":%b,"label":' % orjson.dumps(s) for s in streams.values], streams.codes
+        ),
+        # `NO_CLASS`, which is -1, chooses the last.
+        _chosen([name + b',"probabilities":{' for name in [*classes, b"null"]], predictions.label),
+    )
+    tail = b'},"model":%b,"labels_learned":' % orjson.dumps(predictions.model)
+    values: list[bytes] = []
+    for rows, known in _runs(predictions):
+        probabilities = _numerals(predictions.probabilities[rows, :known])
+        columns: list[bytes | list[bytes]] = [b'{"id":"', *(head[rows] for head in heads)]
+        for index, name in enumerate(classes[:known]):
+            columns += [(b"," if index else b"") + name + b":", probabilities[index::known]]
+        values += _lines([*columns, tail, _numerals(predictions.learned[rows]), b"}\n"])
+    return keys, values
+
+
+def as_objects(
+    predictions: Predictions, ids: Sequence[str], streams: Coded
+) -> tuple[list[bytes], list[dict[str, Any]]]:
+    """Keys, and the same values as objects for a serializer."""
+    keys, values = encode_json(predictions, ids, streams)
+    return keys, list(map(orjson.loads, values))
+
+
+def _runs(predictions: Predictions) -> Iterator[tuple[slice, int]]:
+    """The spans of predictions that list the same classes, and how many they list."""
+    known = predictions.known
+    starts = np.flatnonzero(np.diff(known, prepend=NO_CLASS)).tolist()
+    return (
+        (slice(start, end), int(known[start])) for start, end in pairwise([*starts, len(known)])
+    )
+
+
+def _inside_quotes(texts: list[str], encoded: list[bytes]) -> list[bytes]:
+    whole = "".join(texts)
+    if len(orjson.dumps(whole)) == len(whole.encode()) + 2:
+        return encoded
+    return [orjson.dumps(text)[1:-1] for text in texts]
+
+
+def _chosen(choices: list[bytes], codes: Array) -> list[bytes]:
+    chosen: list[bytes] = np.array(choices, object)[codes].tolist()
+    return chosen
+
+
+def _numerals(numbers: Array) -> list[bytes]:
+    return orjson.dumps(numbers.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
+
+
+def _lines(columns: list[bytes | list[bytes]]) -> list[bytes]:
+    """Each row's pieces, joined. A column is a list, or one piece for all; the last ends a line."""
+    rows = max(len(column) for column in columns if isinstance(column, list))
+    pieces = [column if isinstance(column, bytes) else b"" for column in columns] * rows
+    for index, column in enumerate(columns):
+        if isinstance(column, list):
+            pieces[index :: len(columns)] = column
+    return b"".join(pieces).splitlines()

@@ -1,0 +1,68 @@
+"""Dotted paths into parsed messages, and the choice of features by path."""
+
+import re
+from collections.abc import Iterable, Sequence
+from operator import itemgetter
+from typing import Any
+
+RESERVED = ("id", "stream", "timestamp", "label")
+
+
+def find(document: Any, path: str, absent: object = None) -> Any:
+    """The value at `path`. A dot parts two names or, failing that, belongs to a name."""
+    if isinstance(document, list):
+        document = {str(index): item for index, item in enumerate(document)}
+    if not isinstance(document, dict):
+        return absent
+    for dot in re.finditer(r"\.", path):
+        if (name := path[: dot.start()]) in document:
+            value = find(document[name], path[dot.end() :], ...)
+            if value is not ...:
+                return value
+    return document.get(path, absent)
+
+
+def find_all(documents: Sequence[Any], path: str, absent: object = None) -> list[Any]:
+    """`find` in each of many objects."""
+    values: Iterable[Any] = documents
+    for name in path.split("."):
+        values = map(itemgetter(name), values)
+    try:
+        return list(values)
+    except (KeyError, TypeError):
+        if "." not in path:
+            return [document.get(path, absent) for document in documents]
+        return [find(document, path, absent) for document in documents]
+
+
+class Selection:
+    """Which fields are features. A pattern that names an object covers all that is in it."""
+
+    def __init__(
+        self, include: Sequence[str] = (), exclude: Sequence[str] = (), never: Iterable[str] = ()
+    ) -> None:
+        self._include = _pattern(include or ["*"])
+        self._exclude = _pattern(exclude)
+        self._never = {*RESERVED, *never}
+        self._stems = [pattern.partition("*")[:2] for pattern in include or ["*"]]
+
+    def takes(self, path: str) -> bool:
+        """Whether a single value at `path` is a feature."""
+        return self._allows(path) and bool(self._include.fullmatch(path))
+
+    def enters(self, path: str) -> bool:
+        """Whether an object or a list at `path` may hold a feature."""
+        inside = path + "."
+        leads_on = any(
+            stem.startswith(inside) or (star and inside.startswith(stem))
+            for stem, star in self._stems
+        )
+        return self._allows(path) if leads_on else self.takes(path)
+
+    def _allows(self, path: str) -> bool:
+        return path not in self._never and not self._exclude.fullmatch(path)
+
+
+def _pattern(patterns: Sequence[str]) -> re.Pattern[str]:
+    choices = "|".join(".*".join(map(re.escape, each.split("*"))) for each in patterns)
+    return re.compile(rf"(?:{choices or '(?!)'})(?:\..*)?", re.DOTALL)

@@ -1,0 +1,162 @@
+"""A batch of messages as rows, from which IDs, streams, times and labels are read by column."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from streamproc import limits
+from streamproc.arrays import Int64s
+from streamproc.records.batch import Coded, Events, Labels
+from streamproc.records.decoded import SEQUENCE_HEADER, Decoded, Message, headers_of
+from streamproc.records.documents import (
+    Document,
+    Parser,
+    parse_all,
+    parse_json,
+    parse_one,
+    records_in,
+)
+from streamproc.records.paths import find, find_all
+from streamproc.records.settings import TopicMapping
+from streamproc.records.values import Unreadable, quoted
+
+T = TypeVar("T")
+Columns = TypeVar("Columns", Events, Labels)
+_SHORT = min(limits.ID_LENGTH, limits.NAME_LENGTH)
+
+
+class Rows:
+    """One object a row. A fault in any row rejects its whole message."""
+
+    def __init__(
+        self, messages: Sequence[Message], mapping: TopicMapping, parse: Parser, mapped: bool
+    ) -> None:
+        self._parse = parse
+        self._rejected: dict[int, str] = {}
+        self._skipped: list[int] = []
+        payloads = [message.value() for message in messages]
+        replayed = _replayed(messages) if mapped else set()
+        if replayed:
+            parsers = [parse_json if at in replayed else parse for at in range(len(messages))]
+            parsed = list(map(parse_one, payloads, parsers))
+        else:
+            parsed = parse_all(payloads, parse)
+        documents = None if replayed else _one_each(parsed, mapping)
+        if documents is None:
+            documents, origin = self._cut(parsed, mapping, replayed)
+            self.origin: Int64s = np.array(origin, np.int64)
+            self.messages: Sequence[Message] = [messages[at] for at in origin]
+            self.replayed = [row for row, at in enumerate(origin) if at in replayed]
+        else:
+            self.origin, self.messages, self.replayed = np.arange(len(messages)), messages, []
+        self.documents: list[Document] = documents
+
+    def _cut(
+        self, parsed: list[Any], mapping: TopicMapping, replayed: set[int]
+    ) -> tuple[list[Document], list[int]]:
+        documents: list[Document] = []
+        origin: list[int] = []
+        default = TopicMapping()
+        for at, document in enumerate(parsed):
+            if isinstance(document, Unreadable):
+                self._rejected[at] = str(document)
+                continue
+            try:
+                shape = default if at in replayed else mapping
+                records = [] if document is ... else records_in(document, shape)
+            except Unreadable as fault:
+                self._rejected[at] = str(fault)
+                continue
+            documents += records
+            origin += [at] * len(records)
+            if not records:
+                self._skipped.append(at)
+        return documents, origin
+
+    def reject(self, row: int, cause: str) -> None:
+        self._rejected.setdefault(int(self.origin[row]), cause)
+
+    def values(self, source: str) -> list[Any]:
+        """What each row has at a path, in its key or in a header; `None` if nothing."""
+        if source == "@key":
+            return [_key_text(message.key()) for message in self.messages]
+        if source.startswith("@key."):
+            keys = parse_all([message.key() for message in self.messages], self._parse)
+            return [find(key, source.removeprefix("@key.")) for key in keys]
+        if source.startswith("@header."):
+            name = source.removeprefix("@header.")
+            return [_key_text(dict(headers_of(each)).get(name)) for each in self.messages]
+        return find_all(self.documents, source)
+
+    def each(self, values: list[Any], read: Callable[[Any], T], what: str, instead: T) -> list[T]:
+        """`read` of each value. One that it refuses rejects the row, and gives `instead`."""
+        results = []
+        for row, value in enumerate(values):
+            try:
+                results.append(read(value))
+            except Unreadable as fault:
+                self.reject(row, f"{what} {fault}")
+                results.append(instead)
+        return results
+
+    def texts(self, values: list[Any], read: Callable[[Any], str], what: str) -> list[str]:
+        """`each`, for a `read` that keeps short text as it is and writes integers plainly."""
+        kinds = set(map(type, values))
+        if kinds <= {str, int}:
+            texts = values if kinds == {str} else list(map(str, values))
+            if all(texts) and max(map(len, texts), default=0) <= _SHORT:
+                return texts
+        return self.each(values, read, what, "")
+
+    def coded(self, values: list[Any], read: Callable[[Any], str], what: str) -> Coded:
+        """`each`, for a column with few distinct values, which are read once."""
+        kinds = set(map(type, values))
+        # As keys of a dict, `True` and `1` would be one value.
+        if kinds <= {str, int, float} or kinds == {bool}:
+            raw = Coded.of(values)
+            try:
+                distinct = Coded.of(list(map(read, raw.values)))
+                return Coded(distinct.codes[raw.codes], distinct.values)
+            except Unreadable:
+                pass
+        return Coded.of(self.each(values, read, what, ""))
+
+    def decoded(self, columns: Columns, ids: list[str]) -> Decoded[Columns]:
+        """The result, without the rows of rejected messages."""
+        origin = self.origin
+        if self._rejected:
+            kept = np.flatnonzero(~np.isin(origin, list(self._rejected)))
+            columns, origin = columns.take(kept), origin[kept]
+            ids = [ids[row] for row in kept.tolist()]
+        return Decoded(columns, ids, origin, self._rejected, self._skipped)
+
+
+def described(role: str, source: str) -> str:
+    """Such as "the ID, 'meta.seq',", to start a cause."""
+    return f"the {role}, {quoted(source)},"
+
+
+def _replayed(messages: Sequence[Message]) -> set[int]:
+    """The messages from `replay`, which has applied the mapping and sends the default shape."""
+    headers = map(headers_of, messages)
+    return {at for at, pairs in enumerate(headers) if pairs and SEQUENCE_HEADER in dict(pairs)}
+
+
+def _one_each(parsed: list[Any], mapping: TopicMapping) -> list[Document] | None:
+    """The usual case, without a loop: every message holds exactly one record."""
+    if mapping.readings or set(map(type, parsed)) != {dict}:
+        return None
+    if not mapping.root:
+        return parsed
+    roots = find_all(parsed, mapping.root)
+    return roots if set(map(type, roots)) == {dict} else None
+
+
+def _key_text(key: bytes | None) -> str | None:
+    if key is None:
+        return None
+    try:
+        return key.decode()
+    except UnicodeDecodeError:
+        return "0x" + key.hex()

@@ -1,0 +1,91 @@
+"""What one value means: as a feature, a name or a time. Files and topics share these rules."""
+
+import math
+import re
+from datetime import UTC, datetime, timedelta
+
+from streamproc import limits
+
+_NUMBER = re.compile(
+    r"[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d++)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII
+)
+_WHOLE = re.compile(r"(-?\d+)\.0+", re.ASCII)
+_WORDS = {"": math.nan, "true": 1.0, "false": 0.0}
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+class Unreadable(ValueError):
+    """A value or a message cannot be used. The text says why, and quotes no payload."""
+
+
+def quoted(name: str) -> str:
+    """A name from a message, short and printable enough for a cause."""
+    return repr(name if len(name) <= 80 else name[:80] + "...")
+
+
+def cell(value: object) -> float | str:
+    """A feature's value: a finite number, NaN if it is missing, or text that is not a number."""
+    if isinstance(value, str):
+        text = value.strip()
+        if not _NUMBER.fullmatch(text):
+            return _WORDS.get(text.lower(), text)
+        value = text
+    elif not isinstance(value, int | float):
+        return math.nan
+    try:
+        number = float(value)
+    except OverflowError:
+        return math.nan
+    return number if math.isfinite(number) else math.nan
+
+
+def id_text(value: object) -> str:
+    """An event's ID: `7`, `7.0` and `"7"` are the same."""
+    if isinstance(value, float) and 2**53 < abs(value) < math.inf:
+        raise Unreadable("is too large a number to be exact; send it as text")
+    return _text(value, limits.ID_LENGTH)
+
+
+def name_text(value: object) -> str:
+    """A stream's name."""
+    return _text(value, limits.NAME_LENGTH)
+
+
+def label_text(value: object) -> str:
+    """A class: `1`, `1.0`, `"1"` and `"1.0"` are the same."""
+    text = name_text(value.strip() if isinstance(value, str) else value)
+    whole = _WHOLE.fullmatch(text)
+    return whole[1] if whole else text
+
+
+def _text(value: object, limit: int) -> str:
+    if isinstance(value, dict | list):
+        raise Unreadable("is an object or a list, not a single value")
+    if value is None or value == "" or (isinstance(value, float) and not math.isfinite(value)):
+        raise Unreadable("is missing")
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    text = str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if len(text) > limit:
+        raise Unreadable(f"is longer than the limit of {limit:,} characters")
+    return text
+
+
+def millis(value: object) -> int:
+    """Milliseconds since 1970, from ISO 8601 (UTC unless it says otherwise) or from a number.
+
+    A number's size tells its unit, for any date from 1974 to 5138: s, ms, µs or ns.
+    """
+    time = cell(value)
+    if isinstance(time, str):
+        try:
+            moment = datetime.fromisoformat(time)
+        except ValueError:
+            raise Unreadable("is neither a number nor an ISO 8601 time") from None
+        return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(milliseconds=1)
+    if math.isnan(time):
+        raise Unreadable("is missing")
+    for per_second in (1, 1e3, 1e6, 1e9):
+        if abs(time) < 1e11 * per_second:
+            return round(time * 1000 / per_second)
+    raise Unreadable("is too large to be a time")
