@@ -1,0 +1,1 @@
+"""A simulated workshop, and the demo that runs a worker on it."""
