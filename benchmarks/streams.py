@@ -1,0 +1,109 @@
+"""The public data sets that benchmarks read from `--data DIR`, and the protocol they share.
+
+This module needs NumPy alone, so that peers can run in an environment of their own.
+"""
+
+import argparse
+import csv
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+WARMUP = 500
+DELAY = 1000
+
+_AFTER_MIPLOSC = "Synthetic, drawn after the description in the MIPLOSC paper"
+CREDITS = {
+    "electricity": "Harries 1999; the normalised MOA version",
+    "weather": "NOAA; Elwell and Polikar 2011 (GitHub vlosing/driftDatasets)",
+    "insects_gradual": "Souza et al. 2020, USP DS repository",
+    "rialto": "Losing et al. 2016; the first 20,000 rows",
+    "airlines_partial": "Ikonomovska, from Data Expo 2009; a part",
+    "hyperplane": _AFTER_MIPLOSC,
+    "rbf": _AFTER_MIPLOSC,
+    "sea": _AFTER_MIPLOSC,
+    "sine": _AFTER_MIPLOSC,
+    "occupancy": "Candanedo and Feldheim 2016, UCI Occupancy Detection",
+    "machine_failure": "Matzka 2020, UCI AI4I; synthetic",
+    "gas_sensors": "Vergara et al. 2012, UCI Gas Sensor Array Drift, batches 1 to 6",
+}
+NAMES = tuple(CREDITS)
+
+
+class Stream(NamedTuple):
+    """A data set as numbers. Text and classes are numbered in order of first appearance."""
+
+    name: str
+    x: np.ndarray
+    y: np.ndarray
+    categorical: np.ndarray
+
+    @property
+    def classes(self) -> int:
+        return int(self.y.max()) + 1
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    """A command line with `--data DIR`."""
+    arguments = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    arguments.add_argument(
+        "--data", type=_folder, required=True, metavar="DIR", help="holds streams/ and twcdm/"
+    )
+    return arguments
+
+
+def path(data: Path, name: str) -> Path:
+    return data / "streams" / f"{name}.csv"
+
+
+def load(data: Path, name: str) -> Stream:
+    """One of `NAMES`."""
+    with path(data, name).open(newline="") as file:
+        return _numbered(name, list(csv.reader(file))[1:])
+
+
+def load_twcdm(data: Path, name: str) -> Stream:
+    """One of the TW-CDM authors' files (GitHub kunkun111/TW-CDM), such as `s1`."""
+    rows = (data / "twcdm" / f"{name}.arff").read_text().partition("@data")[2]
+    return _numbered(name, list(csv.reader(rows.split())))
+
+
+def schedule(rows: int, warmup: int = WARMUP, delay: int = DELAY) -> Iterator[tuple[int, bool]]:
+    """Each row's turn to be predicted (`False`) or learned (`True`), as in `streamproc evaluate`.
+
+    The labels that follow the last prediction are left out.
+    """
+    for row in range(rows):
+        yield row, False
+        if row < warmup:
+            yield row, True
+        elif row - delay >= warmup:
+            yield row - delay, True
+
+
+def _folder(text: str) -> Path:
+    if not (Path(text) / "streams").is_dir():
+        raise argparse.ArgumentTypeError(f"{text} has no streams/ folder; see docs/accuracy.md")
+    return Path(text)
+
+
+def _numbered(name: str, rows: list[list[str]]) -> Stream:
+    *features, labels = zip(*rows, strict=True)
+    columns, categorical = zip(*map(_column, features), strict=True)
+    return Stream(name, np.column_stack(columns), _codes(labels), np.array(categorical))
+
+
+def _column(cells: tuple[str, ...]) -> tuple[np.ndarray, bool]:
+    try:
+        return np.array(cells, float), False
+    except ValueError:
+        return _codes(cells).astype(float), True
+
+
+def _codes(cells: tuple[str, ...]) -> np.ndarray:
+    codes: dict[str, int] = {}
+    return np.array([codes.setdefault(cell, len(codes)) for cell in cells])
