@@ -1,0 +1,81 @@
+"""Steps as the MIPLOSC stage and its classifiers take them: filled and standardised."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from streamproc.arrays import Float32s, Float64s, Int32s, Int64s, grown, roomy
+from streamproc.compiled import kernel
+from streamproc.learners.scaling import Scaler, observe, standardise
+from streamproc.steps import PREDICT, Shape, Stateful, Steps
+
+NO_CODE = -1
+
+
+class Lessons(NamedTuple):
+    label: Int32s
+    """A class, or `PREDICT`."""
+    point: Float32s
+    """Every column, standardised and finite."""
+    codes: Int32s
+    """The categorical columns again, as codes. `NO_CODE` if the stream has had no value yet."""
+
+    @classmethod
+    def empty(cls, rows: int, width: int, categories: int) -> "Lessons":
+        return cls(
+            np.empty(rows, np.int32),
+            np.empty((rows, width), np.float32),
+            np.empty((rows, categories), np.int32),
+        )
+
+    def take(self, rows: slice) -> "Lessons":
+        return Lessons(self.label[rows], self.point[rows], self.codes[rows])
+
+    def without_categories(self, numeric: Int64s) -> "Lessons":
+        """With only the `numeric` columns in `point`."""
+        return (
+            self._replace(point=self.point.take(numeric, axis=1)) if self.codes.shape[1] else self
+        )
+
+
+class Past(NamedTuple):
+    scaler: Scaler
+    filled: Float32s
+    """By slot: the row as it was predicted, so that it is learned with the same gaps filled."""
+
+
+class Preparer(Stateful[Past]):
+    """Turns steps into lessons, one for one."""
+
+    def __init__(self) -> None:
+        self.arrays = Past(Scaler.empty(), np.zeros((0, 0), np.float32))
+
+    def grow(self, shape: Shape) -> None:
+        scaler, filled = self.arrays
+        slots = roomy(shape.slots, len(filled))
+        self.arrays = Past(scaler.grown(shape), grown(filled, slots, shape.width, fill=np.nan))
+        self._categorical = np.flatnonzero(shape.categorical)
+        self._row = np.zeros(shape.width)
+
+    def run(self, steps: Steps) -> Lessons:
+        lessons = Lessons.empty(*steps.x.shape, len(self._categorical))
+        _prepare(self.arrays, steps, self._categorical, self._row, lessons)
+        return lessons
+
+
+@kernel
+def _prepare(past: Past, steps: Steps, categorical: Int64s, row: Float64s, out: Lessons) -> None:
+    for step, label in enumerate(steps.label):
+        x, kept = steps.x[step], past.filled[steps.slot[step]]
+        if label == PREDICT:
+            observe(past.scaler, steps.stream[step], x, row)
+            for column in range(len(row)):
+                kept[column] = row[column]
+        else:
+            for column in range(len(row)):
+                row[column] = kept[column] if math.isnan(x[column]) else x[column]
+        out.label[step] = label
+        standardise(past.scaler, row, out.point[step])
+        for index, column in enumerate(categorical):
+            out.codes[step, index] = NO_CODE if math.isnan(row[column]) else int(row[column])

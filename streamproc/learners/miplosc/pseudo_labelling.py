@@ -1,0 +1,20 @@
+"""Algorithm 2: a label for an event that has none yet, where that is safe."""
+
+from streamproc.arrays import Float32s
+from streamproc.learners.miplosc.clusters import Clusters, measure, next_nearest
+from streamproc.learners.miplosc.inlining import inline_kernel
+
+UNRELIABLE = -1
+
+
+@inline_kernel
+def immediate_pseudo_label(truth: Clusters, point: Float32s, k: int) -> int:
+    """The class of the `k` nearest micro-clusters of M_T if they agree, or else `UNRELIABLE`."""
+    if truth.count[0] < k:
+        return UNRELIABLE
+    measure(truth, point)
+    label = int(truth.label[next_nearest(truth)])
+    for _ in range(k - 1):
+        if truth.label[next_nearest(truth)] != label:
+            return UNRELIABLE
+    return label
