@@ -10,6 +10,12 @@ from streamproc import learners
 from streamproc.config import Settings
 from streamproc.errors import StreamprocError
 
+_MEANING = {
+    "features": {"root", "readings", "id", "stream", "include", "exclude", "missing"},
+    "labels": {"label"},
+}
+"""The settings that decide what a model's columns and classes mean."""
+
 
 class Rules(BaseModel):
     model_config = ConfigDict(frozen=True)
@@ -19,7 +25,7 @@ class Rules(BaseModel):
     options: dict[str, dict[str, Any]]
     """Their hyperparameters, defaults included."""
     mapping: dict[str, Any]
-    """The `[features]` and `[labels]` settings that are not at their defaults."""
+    """Those of the `_MEANING` settings that are not at their defaults."""
     balance: bool
     pause_learning: bool
     seed: int
@@ -30,9 +36,7 @@ class Rules(BaseModel):
     def of(cls, settings: Settings) -> "Rules":
         for name, options in settings.models.items():
             learners.create(name, options)  # A mistake in a model that is not running is one too.
-        sections = settings.model_dump(
-            mode="json", include={"features", "labels"}, exclude_defaults=True
-        )
+        sections = settings.model_dump(mode="json", include=_MEANING, exclude_defaults=True)
         return cls(
             running=tuple(settings.model_names),
             options={

@@ -4,6 +4,10 @@ import sys
 
 import typer
 
+from streamproc.cli.evaluate import evaluate
+from streamproc.cli.replay import replay
+from streamproc.cli.run import run
+from streamproc.cli.state import state
 from streamproc.errors import StreamprocError
 
 app = typer.Typer(
@@ -13,11 +17,10 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-
-@app.callback()
-def _commands() -> None:
-    pass
+app.command()(run)
+app.command()(replay)
+app.command()(evaluate)
+app.add_typer(state, name="state")
 
 
 def main() -> None:

@@ -1,0 +1,112 @@
+"""Messages that have been read, and that some shard has yet to take."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+import numpy as np
+from confluent_kafka import Message
+
+from streamproc.arrays import Array, Int64s, UInt64s
+from streamproc.kafka.codecs import Codecs
+from streamproc.kafka.headers import SEQUENCE
+from streamproc.kafka.merge import ROW
+from streamproc.kafka.topology import Source
+from streamproc.records.decoded import headers_of
+
+_OBJECT_BYTES = 300
+"""What a buffered message costs beside its payload."""
+_CLOCK_SKEW_MS = 60_000
+_NO_SEQUENCE = bytes(8)
+
+
+class Buffer(NamedTuple):
+    """Columns with a row for each features message, or for each label.
+
+    Labels are decoded as they are read, because every shard is offered every label.
+    """
+
+    rows: Array
+    messages: Array
+    times: Int64s
+    """Kafka's timestamps, or a label's own."""
+    keys: UInt64s
+    """This and the rest are only filled in for labels."""
+    classes: Array
+    """`None` where the message is no label."""
+    causes: Array
+    """Why it is none, unless it is merely skipped."""
+
+    def take(self, rows: Array) -> "Buffer":
+        columns: Sequence[Array] = self
+        return Buffer._make(each.take(rows, axis=0) if len(each) else each for each in columns)
+
+    def followed_by(self, later: "Buffer") -> "Buffer":
+        return Buffer(*map(np.concatenate, zip(self, later, strict=True)))
+
+
+def buffered(messages: Sequence[Message], numbers: Mapping[Source, int]) -> Buffer:
+    """`numbers` gives each partition its place in the lane."""
+    now = time.time()
+    rows = np.empty(len(messages), ROW)
+    rows["offset"] = _column(Message.offset, messages)
+    rows["size"] = _column(len, messages) + _OBJECT_BYTES
+    rows["source"] = _sources(messages, numbers)
+    rows["sequence"] = _sequences(messages)
+    rows["read_at"] = now
+    times = _column(itemgetter(1), list(map(Message.timestamp, messages)))
+    # A timestamp from the future is wrong. Its record goes at once, rather than block the rest.
+    rows["time"] = np.where(times > now * 1000 + _CLOCK_SKEW_MS, 0, times)
+    nothing = np.empty(0, object)
+    return Buffer(rows, _objects(messages), times, np.empty((0, 2), np.uint64), nothing, nothing)
+
+
+def with_labels(buffer: Buffer, codecs: Codecs) -> Buffer:
+    """Decode a buffer of label messages."""
+    decoded = codecs.labels(buffer.messages.tolist(), buffer.times)
+    labels, size = decoded.columns, len(buffer.rows)
+    classes = _objects(labels.classes.values)[labels.classes.codes]
+    causes = np.full(size, None)
+    if len(classes) == size and not decoded.rejected and not decoded.skipped:
+        return Buffer(buffer.rows, buffer.messages, labels.times, labels.keys, classes, causes)
+
+    causes[list(decoded.rejected)] = list(decoded.rejected.values())
+    unused = np.array([*decoded.rejected, *decoded.skipped], np.int64)
+    origin = np.concatenate([decoded.origin, unused])
+    return Buffer(
+        buffer.rows[origin],
+        buffer.messages[origin],
+        np.concatenate([labels.times, buffer.times[unused]]),
+        np.concatenate([labels.keys, np.zeros((len(unused), 2), np.uint64)]),
+        np.concatenate([classes, np.full(len(unused), None)]),
+        causes[origin],
+    ).take(np.argsort(origin, kind="stable"))
+
+
+def _column(get: Callable[[Any], Any], items: Sequence[Any]) -> Int64s:
+    return np.fromiter(map(get, items), np.int64, len(items))
+
+
+def _objects(items: Sequence[Any]) -> Array:
+    return np.fromiter(items, object, len(items))
+
+
+def _sources(messages: Sequence[Message], numbers: Mapping[Source, int]) -> Int64s | int:
+    if len(numbers) == 1:
+        return 0
+    sources = zip(map(Message.topic, messages), map(Message.partition, messages), strict=True)
+    lookup: Any = numbers.__getitem__
+    return np.fromiter(map(lookup, sources), np.int64, len(messages))
+
+
+def _sequences(messages: Sequence[Message]) -> Array:
+    every: list[Any]
+    try:
+        every = list(map(Message.headers, messages))
+    except (ValueError, SystemError):
+        every = list(map(headers_of, messages))
+    if not any(every):
+        return np.zeros(len(messages), np.int64)
+    values = [each[0][1] if each and each[0][0] == SEQUENCE else _NO_SEQUENCE for each in every]
+    return np.array([value or _NO_SEQUENCE for value in values], "S8").view(">i8")

@@ -1,0 +1,92 @@
+"""The features and the labels, read once for all of a worker's shards."""
+
+from collections.abc import Collection, Iterable
+from functools import partial
+
+from streamproc.config import Settings
+from streamproc.kafka import merge
+from streamproc.kafka.buffer import with_labels
+from streamproc.kafka.codecs import Codecs
+from streamproc.kafka.reader import Reader
+from streamproc.kafka.shard import Shard
+from streamproc.kafka.topology import Source
+
+ROUND_SECONDS = 0.1
+"""How much work goes into one transaction when there is a backlog."""
+MOST_RECORDS = 20_000
+_LEAST_RECORDS = 16
+
+
+class Inputs:
+    """Each has its own reader, so that the one which is ahead can simply be left unpolled."""
+
+    def __init__(self, settings: Settings, codecs: Codecs) -> None:
+        self.features = Reader(settings)
+        self.labels = Reader(settings, partial(with_labels, codecs=codecs))
+        self.limit = 500
+        """The most records that a shard takes in a round."""
+        self._readers = self.features, self.labels
+        self._wanted = set(self._readers)
+
+    def follow(self, shards: Collection[Shard]) -> None:
+        """Start again from where the shard that is furthest behind stands."""
+        for reader in self._readers:
+            reader.follow(self._needed(reader, shards))
+
+    def poll(self, shards: Collection[Shard]) -> int:
+        """Read what the shards can use, and return how many messages that was."""
+        received = 0
+        for reader in self._readers:
+            room = self.limit * len(shards) - len(reader.buffer.rows)
+            if room > 0 or reader in self._wanted:
+                received += reader.poll(min(max(room, self.limit // 2), MOST_RECORDS))
+            jumps, reader.jumps = reader.jumps, []
+            for jump in jumps:
+                for shard in shards:
+                    shard.jump(jump)
+            if any(jump.found < jump.wanted for jump in jumps):
+                self.follow(shards)
+        return received
+
+    def settle(self, shards: Collection[Shard], stops: set[int], seconds: float) -> None:
+        """After a round of so many seconds, whose merges stopped for these reasons."""
+        if merge.FULL in stops or seconds > ROUND_SECONDS:
+            limit = self.limit * ROUND_SECONDS / max(seconds, ROUND_SECONDS / 2)
+            self.limit = int(min(max(limit, _LEAST_RECORDS), MOST_RECORDS))
+        needs = zip(self._readers, (merge.NEEDS_FEATURES, merge.NEEDS_LABELS), strict=True)
+        self._wanted = {reader for reader, need in needs if stops & {need, merge.CAUGHT_UP}}
+        for reader in self._readers:
+            reader.release(self._needed(reader, shards))
+
+    def excuse_silence(self) -> None:
+        for reader in self._readers:
+            reader.excuse_silence()
+
+    def lag(self, shard: Shard) -> dict[Source, int]:
+        """How many offsets the shard is behind, in those of its partitions whose end is known."""
+        return {
+            source: lag
+            for reader in self._readers
+            for source, position in self._needed(reader, [shard]).items()
+            if source in shard.own and (lag := reader.lag(source, position)) is not None
+        }
+
+    @property
+    def is_empty(self) -> bool:
+        return not any(len(reader.buffer.rows) for reader in self._readers)
+
+    @property
+    def is_caught_up(self) -> bool:
+        return self.is_empty and all(reader.is_at_end().all() for reader in self._readers)
+
+    def close(self) -> None:
+        for reader in self._readers:
+            reader.close()
+
+    def _needed(self, reader: Reader, shards: Iterable[Shard]) -> dict[Source, int]:
+        earliest: dict[Source, int] = {}
+        for shard in shards:
+            sources = shard.features if reader is self.features else shard.labels
+            for source, position in shard.positions(sources).items():
+                earliest[source] = min(position, earliest.get(source, position))
+        return earliest

@@ -1,0 +1,97 @@
+"""From merged messages to a pipeline's batch, and back from its rows to the messages."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from confluent_kafka import Message
+
+from streamproc.arrays import Bools
+from streamproc.kafka.buffer import Buffer
+from streamproc.kafka.codecs import Codecs
+from streamproc.kafka.merge import Merged
+from streamproc.records.batch import ABSENT, Batch, Coded, Labels
+
+
+class Intake:
+    """`owns` says, by label partition, whether this shard answers for its records."""
+
+    def __init__(
+        self, merged: Merged, features: Buffer, labels: Buffer, owns: Bools, codecs: Codecs
+    ) -> None:
+        is_label = merged.is_label
+        self.features = features.take(merged.rows[~is_label])
+        self._decoded = decoded = codecs.events(
+            self.features.messages.tolist(), self.features.times
+        )
+        self.ids, self.origin = decoded.ids, decoded.origin
+        self._labels, self._offered = labels, merged.rows[is_label]
+        self._owned = owns[labels.rows["source"][self._offered]]
+        classes = Coded.of(labels.classes[self._offered].tolist())
+        self._is_usable = classes.codes != ABSENT
+        self._usable = np.flatnonzero(self._is_usable)
+
+        rows = np.empty(len(is_label), np.int64)
+        rows[is_label] = self._is_usable
+        rows[~is_label] = np.bincount(self.origin, minlength=len(self.features.rows))
+        # A time in the future would expire every waiting event.
+        now = int(time.time() * 1000)
+        events = decoded.columns._replace(times=np.minimum(decoded.columns.times, now))
+        usable = self._offered[self._usable]
+        times = np.minimum(labels.times[usable], now)
+        taken = Labels(labels.keys.take(usable, axis=0), times, classes.take(self._usable))
+        self.batch = Batch(np.repeat(is_label, rows), events, taken)
+
+        self._dead_features = dict(decoded.rejected)
+        """The cause, by message."""
+        self._dead_events = len(decoded.rejected)
+        unusable = np.flatnonzero(~self._is_usable)
+        causes = labels.causes[self._offered[unusable]]
+        self._dead_labels = {
+            label: cause for label, cause in zip(unusable.tolist(), causes, strict=True) if cause
+        }
+
+    def refuse(self, events: Mapping[int, str], labels: Mapping[int, str]) -> None:
+        """Make dead letters of these rows of the batch."""
+        self._dead_events += len(events)
+        self._dead_features |= {int(self.origin[row]): cause for row, cause in events.items()}
+        self._dead_labels |= {int(self._usable[row]): cause for row, cause in labels.items()}
+
+    def leave_out(self, records: Mapping[int, str]) -> None:
+        """Take these records out of the batch, as dead letters."""
+        is_label = self.batch.is_label
+        row = np.where(is_label, np.cumsum(is_label), np.cumsum(~is_label)) - 1
+        self.refuse(
+            {int(row[record]): cause for record, cause in records.items() if not is_label[record]},
+            {int(row[record]): cause for record, cause in records.items() if is_label[record]},
+        )
+        kept = np.ones(len(is_label), np.bool_)
+        kept[list(records)] = False
+        self.batch = self.batch.take(kept)
+        self.ids = [self.ids[event] for event in np.flatnonzero(kept[~is_label]).tolist()]
+        self.origin, self._usable = self.origin[kept[~is_label]], self._usable[kept[is_label]]
+
+    def dead_letters(self) -> Iterator[tuple[Message, str]]:
+        """Each message once, however many of its rows were refused."""
+        for index, cause in sorted(self._dead_features.items()):
+            yield self.features.messages[index], cause
+        previous = None
+        for label, cause in sorted(self._dead_labels.items()):
+            message = self._labels.messages[self._offered[label]]
+            if self._owned[label] and message is not previous:
+                yield message, cause
+            previous = message
+
+    def counts(self) -> Counter[str]:
+        decoded = self._decoded
+        is_dead = np.zeros_like(self._owned)
+        is_dead[list(self._dead_labels)] = True
+        return Counter(
+            events_read=len(decoded.origin) + len(decoded.rejected) + len(decoded.skipped),
+            events_dead=self._dead_events,
+            events_skipped=len(decoded.skipped),
+            labels_read=int(np.count_nonzero(self._owned)),
+            labels_dead=int(np.count_nonzero(self._owned & is_dead)),
+            labels_skipped=int(np.count_nonzero(self._owned & ~is_dead & ~self._is_usable)),
+        )

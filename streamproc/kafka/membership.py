@@ -1,0 +1,70 @@
+"""Which shards this worker owns. Kafka's consumer group decides, and nothing else does."""
+
+import logging
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from confluent_kafka import OFFSET_END, Consumer, TopicPartition
+
+from streamproc.config import Settings
+from streamproc.errors import StreamprocError
+from streamproc.kafka.clients import client_config
+from streamproc.kafka.transactions import is_denied
+
+log = logging.getLogger(__name__)
+
+
+class Membership:
+    """A consumer of the state topic that reads nothing: its partitions are the shards."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        on_gain: Callable[[Iterable[int]], None],
+        on_loss: Callable[[Iterable[int]], None],
+    ) -> None:
+        self.fence: Any = None
+        """The group's metadata as of the last assignment, or `None` while not a member."""
+        self._on_gain, self._on_loss = on_gain, on_loss
+        properties = {
+            "group.id": settings.app,
+            "group.protocol": "classic",
+            "partition.assignment.strategy": "cooperative-sticky",
+            "enable.auto.commit": False,
+            "session.timeout.ms": 6000,
+            "heartbeat.interval.ms": 500,
+            "reconnect.backoff.max.ms": 1000,
+        }
+        self._consumer = Consumer(client_config(settings, **properties))
+        self._consumer.subscribe(
+            [settings.state_topic],
+            on_assign=self._assigned,
+            on_revoke=self._revoked,
+            on_lost=self._revoked,
+        )
+
+    def poll(self) -> None:
+        message = self._consumer.poll(0)
+        if message is not None and (error := message.error()):
+            if is_denied(error) or error.fatal():
+                raise StreamprocError(f"cannot join the consumer group: {error.str()}")
+            log.debug("membership: %s", error.str())
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        consumer.incremental_assign(
+            [TopicPartition(each.topic, each.partition, OFFSET_END) for each in partitions]
+        )
+        consumer.pause(partitions)
+        # Taken here and not for each transaction. The client's current metadata may be ahead of
+        # the callbacks, or that of no member at all, which Kafka accepts unchecked.
+        fence = consumer.consumer_group_metadata()
+        self.fence = fence if consumer.memberid() else None
+        self._on_gain(each.partition for each in partitions)
+
+    def _revoked(self, _: Consumer, partitions: list[TopicPartition]) -> None:
+        # No transaction is open during a poll, so there is nothing to commit or abort.
+        self.fence = None
+        self._on_loss(each.partition for each in partitions)

@@ -1,0 +1,209 @@
+"""Reading input partitions into a bounded buffer, from positions that the journal gave."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    KafkaError,
+    KafkaException,
+    Message,
+    TopicPartition,
+)
+
+from streamproc.arrays import Bools, Int64s
+from streamproc.config import Settings
+from streamproc.errors import StreamprocError
+from streamproc.kafka.buffer import Buffer, buffered
+from streamproc.kafka.clients import client_config
+from streamproc.kafka.merge import NOT_READ, Lane
+from streamproc.kafka.topology import Source
+from streamproc.kafka.transactions import is_denied
+
+MOST_SILENCE = 10.0
+"""Seconds that the merge waits for a partition that has more to read, and sends none of it."""
+BUFFER_BYTES = 64 * 2**20
+LEAST_PARTITION_BYTES = 4 * 2**20
+
+log = logging.getLogger(__name__)
+
+
+class Jump(NamedTuple):
+    """Reading had to go on at another offset, because the one wanted is not in the partition."""
+
+    source: Source
+    wanted: int
+    found: int
+
+
+class Reader:
+    """A consumer that is in no group. Its prefetch queue is full while it is not polled."""
+
+    def __init__(
+        self, settings: Settings, decode: Callable[[Buffer], Buffer] = lambda buffer: buffer
+    ) -> None:
+        properties = {
+            "group.id": settings.app,
+            "enable.auto.commit": False,
+            "enable.auto.offset.store": False,
+            "enable.partition.eof": True,
+            "isolation.level": "read_committed",
+            "auto.offset.reset": "error",
+            "fetch.wait.max.ms": 20,
+            "fetch.queue.backoff.ms": 10,
+            "fetch.error.backoff.ms": 100,
+            "max.partition.fetch.bytes": 2**18,
+            "queued.min.messages": 50_000,
+            "queued.max.messages.kbytes": 32 * 2**10,
+            "reconnect.backoff.max.ms": 1000,
+        }
+        self._consumer = Consumer(client_config(settings, **properties))
+        self._decode = decode
+        self.follow({})
+
+    def follow(self, positions: Mapping[Source, int]) -> None:
+        """Start again, with these partitions at these offsets."""
+        self.sources = list(positions)
+        self.buffer = buffered([], {})
+        self.jumps: list[Jump] = []
+        self._numbers = {source: number for number, source in enumerate(self.sources)}
+        self._bounds = np.zeros(len(positions) + 1, np.int64)
+        self._next = np.array(list(positions.values()), np.int64)
+        self._end = np.full(len(positions), -1, np.int64)
+        self._highest = self._end.copy()
+        self._silence = np.zeros(len(positions))
+        self._is_held = np.zeros(len(positions), np.bool_)
+        self._out_of_range: set[int] = set()
+        self._undecoded: list[Message] = []
+        self._polled_at = time.monotonic()
+        self._consumer.incremental_unassign(self._consumer.assignment())
+        self._assign(range(len(positions)))
+
+    def poll(self, count: int) -> int:
+        """Buffer up to `count` messages that are there already. May raise `Unavailable`."""
+        now = time.monotonic()
+        self._silence += min(now - self._polled_at, 0.2)  # Time spent elsewhere is no silence.
+        self._polled_at = now
+        if not self._undecoded:
+            self._undecoded = self._without_events(self._consumer.consume(count, 0))
+        received = len(self._undecoded)
+        if received:
+            self._add(self._decode(buffered(self._undecoded, self._numbers)))
+            self._undecoded = []
+        for number in list(self._out_of_range):
+            self._jump(number)
+        return received
+
+    def lane(self, wanted: Mapping[Source, int]) -> Lane:
+        """The buffer as seen by a shard that reads the `wanted` partitions, at those offsets."""
+        positions = np.array([wanted.get(source, NOT_READ) for source in self.sources], np.int64)
+        is_exhausted = self.is_at_end() | (self._silence > MOST_SILENCE)
+        return Lane(self.buffer.rows, self._bounds, is_exhausted, positions)
+
+    def release(self, positions: Mapping[Source, int]) -> None:
+        """Let go of what lies before `positions`."""
+        rows = self.buffer.rows
+        needed = np.array([positions[source] for source in self.sources], np.int64)
+        kept = np.flatnonzero(rows["offset"] >= needed[rows["source"]])
+        if len(kept) < len(rows):
+            self._store(self.buffer.take(kept))
+
+    def excuse_silence(self) -> None:
+        """While nothing answers, no partition is to blame."""
+        self._silence[:] = 0
+
+    def is_at_end(self) -> Bools:
+        """By partition: whether all that it held when it was last asked has been buffered."""
+        return (self._end >= self._next) & (not self._undecoded)
+
+    def lag(self, source: Source, position: int) -> int | None:
+        """How far `position` is from the partition's end, if that has been heard."""
+        number = self._numbers.get(source)
+        if number is None:
+            return None
+        if self.is_at_end()[number] and position >= self._next[number]:
+            return 0  # Transaction markers take up offsets, but are nothing to read.
+        start, end = self._consumer.get_watermark_offsets(TopicPartition(*source), cached=True)
+        self._highest[number] = end = max(end, self._highest[number])
+        return None if end < 0 else int(max(end - max(position, start), 0))
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _without_events(self, messages: list[Message]) -> list[Message]:
+        if not any(map(Message.error, messages)):
+            return messages
+        records = []
+        for message in messages:
+            if error := message.error():
+                self._on_event(message, error)
+            else:
+                records.append(message)
+        return records
+
+    def _on_event(self, message: Message, error: KafkaError) -> None:
+        number = self._numbers.get(Source(message.topic() or "", message.partition() or 0))
+        if is_denied(error) or error.fatal():
+            raise StreamprocError(f"cannot read topic {message.topic()!r}: {error.str()}")
+        if number is not None and error.code() == KafkaError._PARTITION_EOF:
+            self._end[number] = message.offset() or 0
+        elif number is not None and error.code() == KafkaError._AUTO_OFFSET_RESET:
+            self._out_of_range.add(number)
+        else:
+            log.warning("reading topic %r: %s", message.topic(), error.str())
+
+    def _jump(self, number: int) -> None:
+        source, wanted = self.sources[number], int(self._next[number])
+        try:
+            ends = self._consumer.get_watermark_offsets(TopicPartition(*source), timeout=1)
+        except KafkaException:
+            return
+        self._out_of_range.remove(number)
+        self._next[number] = found = min(max(wanted, ends[0]), ends[1])
+        if found != wanted:
+            self.jumps.append(Jump(source, wanted, found))
+        if not self._is_held[number]:
+            self._consumer.incremental_unassign([TopicPartition(*source)])
+            self._assign([number])
+
+    def _add(self, new: Buffer) -> None:
+        self._silence[new.rows["source"]] = 0
+        self._next[new.rows["source"]] = new.rows["offset"] + 1  # The last of each is kept.
+        buffer = self.buffer.followed_by(new)
+        if len(self.sources) > 1:
+            buffer = buffer.take(np.argsort(buffer.rows["source"], kind="stable"))
+        self._store(buffer)
+
+    def _store(self, buffer: Buffer) -> None:
+        """Keep `buffer`, and read no further in a partition that is far ahead of the others."""
+        self.buffer = buffer
+        source, count = buffer.rows["source"], len(self.sources)
+        self._bounds = np.searchsorted(source, np.arange(count + 1, dtype=source.dtype))
+        size = np.bincount(source, buffer.rows["size"], minlength=count)
+        most = max(BUFFER_BYTES / count, LEAST_PARTITION_BYTES)
+        # The merge needs a partition's next two messages, however large they are.
+        last: Int64s = np.maximum(self._bounds[1:] - 1, 0)
+        is_held = size > np.where(self._is_held, most / 2, most)
+        for number in np.flatnonzero(is_held):
+            offsets = buffer.rows["offset"]
+            is_held[number] = offsets[self._bounds[number]] < offsets[last[number]]
+        if (is_held != self._is_held).any():
+            # Unassigning is undone at once. Resuming a paused partition can take a second.
+            held = self._partitions(np.flatnonzero(is_held & ~self._is_held).tolist())
+            self._consumer.incremental_unassign(held)
+            self._assign(np.flatnonzero(self._is_held & ~is_held).tolist())
+            self._is_held = is_held
+
+    def _assign(self, numbers: Sequence[int]) -> None:
+        self._silence[list(numbers)] = 0
+        self._consumer.incremental_assign(self._partitions(numbers))
+
+    def _partitions(self, numbers: Iterable[int]) -> list[TopicPartition]:
+        return [
+            TopicPartition(*self.sources[number], int(self._next[number]) or OFFSET_BEGINNING)
+            for number in numbers
+        ]

@@ -1,0 +1,156 @@
+"""A round: read, merge and process for each shard, then commit them all in one transaction."""
+
+import logging
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import ExitStack, closing
+from typing import Any
+
+from confluent_kafka import TopicPartition
+
+from streamproc.errors import StreamprocError
+from streamproc.kafka.codecs import Codecs
+from streamproc.kafka.holdings import Holdings
+from streamproc.kafka.inputs import ROUND_SECONDS, Inputs
+from streamproc.kafka.isolation import Failed
+from streamproc.kafka.membership import Membership
+from streamproc.kafka.shard import Output, Shard
+from streamproc.kafka.topology import Watch
+from streamproc.kafka.transactions import Committer, Result
+from streamproc.records.decoded import Unavailable
+
+SNAPSHOT_BYTES = 2 * 2**20
+"""Sent in each round while a snapshot is being written."""
+_SNAPSHOT_BYTES_A_BUSY_SECOND = 400 * 2**20
+"""A snapshot keeps pace with the work, or the journal would outgrow its bound meanwhile."""
+_PAUSE = 0.005
+_LONG_PAUSE = 0.02
+_DOZE_AFTER = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class Rounds:
+    """A worker while it is connected. Its clients close with `stack`, the group's member first."""
+
+    def __init__(
+        self,
+        stack: ExitStack,
+        watch: Watch,
+        holdings: Holdings,
+        codecs: Codecs,
+        keep_waiting: Callable[[str], bool],
+    ) -> None:
+        settings, enter = watch.topology.settings, stack.enter_context
+        self.watch, self._codecs, self._placed_in = watch, codecs, watch.topology
+        self.holdings = enter(closing(holdings))
+        self.inputs = enter(closing(Inputs(settings, codecs)))
+        self.committer = enter(closing(Committer(settings, keep_waiting)))
+        self.membership = enter(closing(Membership(settings, holdings.gain, holdings.lose)))
+        self.idle_seconds = 0.0
+        """Since there was last anything to join, recover, read or commit."""
+        self._busy_at = time.monotonic()
+
+    def run(self, on_commit: Callable[[Shard, Output], None]) -> None:
+        """One round. `Unavailable` loses nothing: the next round takes up the same work."""
+        self.membership.poll()
+        self.watch.poll()
+        self.holdings.collect()
+        self._arrange()
+        # After an abort, the same outputs go again before anything new is computed.
+        received = 0 if self._outputs() else self._compute()
+        if outputs := self._outputs():
+            self._commit(outputs, on_commit)
+
+        is_settled = self.membership.fence and not (self.holdings.recovering or self.watch.trouble)
+        now = time.monotonic()
+        if received or outputs or not (is_settled and self.inputs.is_caught_up):
+            self._busy_at = now
+        self.idle_seconds = now - self._busy_at
+        if not (received or outputs) or self._outputs():
+            time.sleep(_LONG_PAUSE if self.idle_seconds > _DOZE_AFTER else _PAUSE)
+
+    def trouble(self) -> str | None:
+        """What keeps the running shards from their work, if anything."""
+        return self.watch.trouble or (self.committer.trouble if self._outputs() else None)
+
+    def _outputs(self) -> dict[Shard, Output]:
+        return {shard: shard.output for shard in self.holdings.running.values() if shard.output}
+
+    def _arrange(self) -> None:
+        """Point the inputs at what the running shards need."""
+        topology, shards = self.watch.topology, self.holdings.running.values()
+        if self.holdings.changed or topology.topics != self._placed_in.topics:
+            self.holdings.changed, self._placed_in = False, topology
+            for shard in shards:
+                shard.place(topology)
+            self.inputs.follow(shards)
+        if self.watch.trouble:
+            self.inputs.excuse_silence()
+
+    def _compute(self) -> int:
+        shards = self.holdings.running.values()
+        received = self.inputs.poll(shards)
+        started = time.monotonic()
+        if not self.inputs.is_empty:
+            stops = {stop for shard in list(shards) if (stop := self._step(shard)) is not None}
+            if not self.holdings.changed:
+                self.inputs.settle(shards, stops, time.monotonic() - started)
+        self._snapshot(time.monotonic() - started)
+        return received
+
+    def _step(self, shard: Shard) -> int | None:
+        inputs = self.inputs
+        try:
+            return shard.step(inputs.features, inputs.labels, self._codecs, inputs.limit)
+        except Unavailable:
+            raise
+        except StreamprocError as error:
+            self.holdings.halt(shard.number, str(error))
+        except Failed as failure:
+            log.debug("shard %d", shard.number, exc_info=True)
+            cause = f"the pipeline raised {type(failure.__cause__).__name__}"
+            if shard.journal:
+                log.warning("shard %d: %s; recovering to find the record", shard.number, cause)
+                self.holdings.gain([shard.number])
+            else:
+                self.holdings.halt(shard.number, cause)
+        return None
+
+    def _snapshot(self, busy_seconds: float) -> None:
+        """One shard at a time, since a snapshot is a second copy of the state."""
+        due = {
+            (bool(shard.journal.unsent), shard.journal.urgency): shard
+            for shard in self.holdings.running.values()
+            if shard.journal and (shard.journal.unsent or shard.journal.urgency > 1)
+        }
+        if due:
+            pace = min(busy_seconds, 2 * ROUND_SECONDS) * _SNAPSHOT_BYTES_A_BUSY_SECOND
+            due[max(due)].snapshot(SNAPSHOT_BYTES + pace)
+
+    def _commit(
+        self, outputs: dict[Shard, Output], on_commit: Callable[[Shard, Output], None]
+    ) -> None:
+        if self.membership.fence is None:
+            return
+        writes = [shard.writes(self._codecs) for shard in outputs]
+        result = self.committer.commit(writes, self.membership.fence)
+        if result is Result.UNKNOWN:
+            self.holdings.gain(shard.number for shard in outputs)
+        if result is not Result.COMMITTED:
+            time.sleep(10 * _PAUSE)
+            return
+        for shard, output in outputs.items():
+            if cut := shard.committed():
+                self._delete_before(shard.number, cut)
+            on_commit(shard, output)
+
+    def _delete_before(self, shard: int, offset: int) -> None:
+        def deleted(future: Future[Any]) -> None:
+            if error := future.exception():
+                log.warning("shard %d: its old state was not deleted: %s", shard, error)
+
+        cut = TopicPartition(self._placed_in.settings.state_topic, shard, offset)
+        for future in self.watch.admin.delete_records([cut]).values():
+            future.add_done_callback(deleted)

@@ -1,0 +1,217 @@
+"""One shard in a worker: its pipeline, its place in the inputs, and its uncommitted output."""
+
+import logging
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import orjson
+from confluent_kafka import KafkaError, Message, TopicPartition
+
+from streamproc.arrays import Float64s, Int64s
+from streamproc.kafka.codecs import Codecs
+from streamproc.kafka.dead_letters import dead_letter
+from streamproc.kafka.intake import Intake
+from streamproc.kafka.isolation import Failed, Suspicion
+from streamproc.kafka.journal import Journal, Kind, Record, batch_content, rules_content
+from streamproc.kafka.ledger import Ledger
+from streamproc.kafka.merge import NOT_READ, Lane, merge
+from streamproc.kafka.reader import Jump, Reader
+from streamproc.kafka.topology import Source, Topology
+from streamproc.kafka.transactions import COMMITTED_BY_US, Writes
+from streamproc.pipeline import Outcome, Pipeline
+from streamproc.records.batch import Coded
+from streamproc.records.predictions import Predictions
+from streamproc.rules import Rules
+
+_SETTLED = 1000
+"""After so many events, a new feature is news."""
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class Output:
+    """What a shard has computed since its last commit."""
+
+    predictions: tuple[Predictions, Sequence[str], Coded] | None = None
+    event_times: Int64s = field(default_factory=lambda: np.zeros(0, np.int64))
+    """The Kafka timestamp of each predicted event."""
+    read_at: Float64s = field(default_factory=lambda: np.zeros(0))
+    """When each was read, by `time.time()`."""
+    records: list[dict[str, Any]] = field(default_factory=list)
+    """Dead letters and incidents."""
+    journal: list[Record] = field(default_factory=list)
+
+
+class Shard:
+    """`journal` is `None` on a broker that cannot keep state."""
+
+    def __init__(
+        self,
+        number: int,
+        topology: Topology,
+        pipeline: Pipeline,
+        ledger: Ledger,
+        journal: Journal | None,
+    ) -> None:
+        self.number = number
+        self.settings = topology.settings
+        self.pipeline = pipeline
+        self.ledger = ledger
+        self.journal = journal
+        self.output: Output | None = None
+        self.suspicion = Suspicion()
+        self.recovery_seconds = 0.0
+        self._state_offset = 0
+        self._cut = 0
+        self.place(topology)
+
+    def place(self, topology: Topology) -> None:
+        """Learn which partitions to read."""
+        self.features = topology.features(self.number)
+        self.labels = topology.labels(self.number)
+        self.own = {*self.features, *topology.own_labels(self.number)}
+        for topic in self.ledger.follow(topology.input_ids):
+            log.warning("topic %r is not the one shard %d read; it starts over", topic, self.number)
+
+    def positions(self, sources: Sequence[Source]) -> dict[Source, int]:
+        return {source: self.ledger.positions.get(source, 0) for source in sources}
+
+    def configure(self, rules: Rules) -> None:
+        if rules != self.pipeline.rules:
+            started = time.thread_time()
+            self.pipeline.configure(rules)
+            if self.journal:
+                seconds = time.thread_time() - started
+                self._pending().journal += self.journal.entry(
+                    rules_content(rules), self.ledger, seconds
+                )
+
+    def step(self, features: Reader, labels: Reader, codecs: Codecs, limit: int) -> int:
+        """Process what the merge releases, and say why it stopped. There must be no output yet."""
+        lanes = {
+            features: features.lane(self.positions(self.features)),
+            labels: labels.lane(self.positions(self.labels)),
+        }
+        merged = merge(lanes[features], lanes[labels], limit)
+        if not len(merged.rows):
+            return merged.stopped
+        owns = np.array([source in self.own for source in labels.sources], np.bool_)
+        intake = Intake(merged, features.buffer, labels.buffer, owns, codecs)
+        positions = dict(position for item in lanes.items() for position in _positions(*item))
+
+        started = time.thread_time()
+        outcome = self._process(intake, positions)
+        seconds = time.thread_time() - started
+        intake.refuse(outcome.refused_events, outcome.refused_labels)
+        self.ledger.positions |= positions
+        self.ledger.counts.update(intake.counts())
+        self.output = self._output(intake, outcome)
+        if self.journal:
+            content = batch_content(intake.batch, outcome.predictions[0].label)
+            self.output.journal += self.journal.entry(content, self.ledger, seconds)
+        return merged.stopped
+
+    def jump(self, jump: Jump) -> None:
+        """Account for records that Kafka no longer has."""
+        source, position = jump.source, self.ledger.positions.get(jump.source, 0)
+        if source not in (*self.features, *self.labels):
+            return
+        if jump.found < jump.wanted:
+            self.ledger.positions[source] = min(position, jump.found)
+            log.warning("%s[%d] was cut back to offset %d", *source, jump.found)
+        elif source in self.own and (lost := jump.found - max(position, jump.wanted)) > 0:
+            self.ledger.counts["events_lost" if source in self.features else "labels_lost"] += lost
+            log.warning(
+                "%s[%d]: %d records aged out before they were read; going on from the oldest",
+                *source,
+                lost,
+            )
+
+    def snapshot(self, size: float) -> None:
+        """Add the next `size` bytes of a snapshot to the output, beginning one if need be."""
+        assert self.journal
+        if not self.journal.unsent:
+            self.journal.begin_snapshot(self.pipeline, self.ledger)
+        self._pending().journal += self.journal.snapshot_records(size)
+
+    def writes(self, codecs: Codecs) -> Writes:
+        output = self._pending()
+        keys, values = codecs.predictions(*output.predictions) if output.predictions else ([], [])
+        # The offset in the state topic is the fence, and the next owner's barrier.
+        positions = {Source(self.settings.state_topic, self.number): self._state_offset}
+        positions |= {each: at for each, at in self.ledger.positions.items() if each in self.own}
+        offsets = [TopicPartition(*each, at, COMMITTED_BY_US) for each, at in positions.items()]
+        return Writes(keys, values, [*output.records, *map(self._state, output.journal)], offsets)
+
+    def committed(self) -> int | None:
+        """Drop the output. If it ended a snapshot, give the offset before which all may go."""
+        output, self.output = self._pending(), None
+        ends = (r.kind == Kind.SNAPSHOT and r.chunk + 1 == r.chunks for r in output.journal)
+        return self._cut if any(ends) else None
+
+    def _process(self, intake: Intake, positions: dict[Source, int]) -> Outcome:
+        if self.suspicion.covers(self.ledger.positions):
+            intake.leave_out(self.suspicion.culprits(self.pipeline, intake.batch))
+        known = len(self.pipeline.vocabulary.columns)
+        is_settled = self.pipeline.join.arrivals >= _SETTLED
+        try:
+            outcome = self.pipeline.process(intake.batch)
+        except Exception as error:
+            self.suspicion.until = positions
+            self.suspicion.strike(error)
+            raise Failed from error
+        self.suspicion.forgive(len(intake.batch.is_label))
+        if is_settled and len(self.pipeline.vocabulary.columns) > known:
+            names = [column.field for column in self.pipeline.vocabulary.columns][known:]
+            log.warning("shard %d has new features: %s", self.number, ", ".join(names[:20]))
+        return outcome
+
+    def _output(self, intake: Intake, outcome: Outcome) -> Output:
+        published = outcome.predictions[0]
+        messages = intake.origin[published.event]
+        records = [
+            {"topic": self.settings.dead_letters_topic, **dead_letter(message, cause)}
+            for message, cause in intake.dead_letters()
+        ]
+        records += [
+            {
+                "topic": self.settings.incidents_topic,
+                "key": f"{self.number}-{incident['id']}",
+                "value": orjson.dumps({"shard": self.number, **incident}),
+            }
+            for incident in getattr(outcome, "incidents", ())
+        ]
+        return Output(
+            (published, intake.ids, intake.batch.events.streams),
+            intake.features.times[messages],
+            intake.features.rows["read_at"][messages],
+            records,
+        )
+
+    def _pending(self) -> Output:
+        self.output = self.output or Output()
+        return self.output
+
+    def _state(self, record: Record) -> dict[str, Any]:
+        def delivered(error: KafkaError | None, message: Message) -> None:
+            if not error:
+                self._state_offset = (message.offset() or 0) + 1
+                if (record.kind, record.chunk) == (Kind.SNAPSHOT, 0):
+                    self._cut = self._state_offset - 1
+
+        return {
+            "topic": self.settings.state_topic,
+            "partition": self.number,
+            "value": record.encode(),
+            "on_delivery": delivered,
+        }
+
+
+def _positions(reader: Reader, lane: Lane) -> Iterator[tuple[Source, int]]:
+    for source, position in zip(reader.sources, lane.positions.tolist(), strict=True):
+        if position not in (NOT_READ, 0):
+            yield source, position

@@ -1,0 +1,197 @@
+"""Showing, exporting, importing and resetting an app's stored state."""
+
+import math
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import closing
+from pathlib import Path
+from threading import Event
+from typing import Any, NamedTuple
+
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+
+from streamproc import snapshot
+from streamproc.arrays import copied
+from streamproc.config import Settings
+from streamproc.errors import StreamprocError
+from streamproc.kafka import topology
+from streamproc.kafka.clients import connect
+from streamproc.kafka.journal import Journal
+from streamproc.kafka.ledger import Ledger
+from streamproc.kafka.recovery import Recovered, end_offset, recover
+from streamproc.kafka.topics import TIMEOUT
+from streamproc.kafka.transactions import Committer, Result, Writes
+from streamproc.pipeline import Pipeline
+from streamproc.records.decoded import Unavailable
+from streamproc.rules import Rules
+
+_WRITE_SECONDS = 600
+_OPEN_TRANSACTION_SECONDS = 30
+_ALREADY_GONE = {KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.GROUP_ID_NOT_FOUND}
+
+
+class Imported(NamedTuple):
+    models: Sequence[str]
+    shards: int
+    has_positions: bool
+    """Whether the file's own positions were restored."""
+
+
+class Store:
+    """An app's state topic, from outside its workers."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self._admin = connect(settings)
+        names = [*topology.inputs(settings), settings.state_topic]
+        self._topics = topology.describe(self._admin, names)
+
+    def shards(self) -> Iterator[Recovered | None]:
+        """Each shard as it was last committed; `None` for one that has not begun."""
+        if self.settings.state_topic not in self._topics:
+            raise StreamprocError(
+                f"app {self.settings.app!r} has no state: there is no topic "
+                f"{self.settings.state_topic!r}. Check `app` and `brokers`"
+            )
+        return map(self._recover, range(self._topics[self.settings.state_topic].partitions))
+
+    def export(self, path: Path) -> int:
+        shards = list(self.shards())
+        if not any(shards):
+            raise StreamprocError(f"app {self.settings.app!r} has not stored anything yet")
+        rules = next(each.pipeline.rules for each in shards if each)
+        pipelines = [each.pipeline if each else Pipeline(rules) for each in shards]
+        ledgers = [(each.ledger if each else Ledger(len(shards))).to_plain() for each in shards]
+        snapshot.save(path, pipelines, self.settings.signing_key, {"ledgers": ledgers})
+        return len(shards)
+
+    def import_(self, path: Path) -> Imported:
+        """Replace the models. Unless the file is a backup of these very topics, an app that has
+        run keeps its positions and its waiting events.
+        """
+        self._refuse_if_running()
+        states, origin = snapshot.load(path, self.settings.signing_key)
+        ledgers = [Ledger.from_plain(each) for each in origin["ledgers"]] if origin else []
+        ids = {name: topic.id for name, topic in self._topics.items()}
+        is_backup = any(
+            each.topic_ids and each.topic_ids.items() <= ids.items() for each in ledgers
+        )
+        count = self._shard_count(len(states), is_backup)
+
+        shards = []
+        for number in range(count):
+            index = number % len(states)
+            pipeline = Pipeline.restored(copied(states[index]))
+            ledger = Ledger(count)
+            if is_backup:
+                ledger.topic_ids, ledger.positions = ledgers[0].topic_ids, ledgers[index].positions
+            if origin is None:  # A file's columns say nothing of how messages are shaped.
+                mapping = Rules.of(self.settings).mapping
+                pipeline.rules = pipeline.rules.model_copy(update={"mapping": mapping})
+            present = None if is_backup else self._recover(number)
+            if origin and index == number and not present:
+                ledger.counts = ledgers[index].counts
+            else:
+                pipeline.keep_only_models()
+            if present:
+                pipeline.adopt_waiting(present.pipeline)
+                ledger.topic_ids = present.ledger.topic_ids
+                ledger.positions = present.ledger.positions
+            shards.append((pipeline, ledger))
+        self._write(shards)
+        return Imported(shards[0][0].rules.running, count, is_backup)
+
+    def reset_models(self) -> None:
+        self._refuse_if_running()
+        rules, shards = Rules.of(self.settings), list(self.shards())
+        for each in filter(None, shards):
+            each.pipeline.reset_models(rules)
+        self._write(
+            [each[:2] if each else (Pipeline(rules), Ledger(len(shards))) for each in shards]
+        )
+
+    def reset(self) -> None:
+        self._refuse_if_running()
+        # The group's offsets are the sign that the app has run, so they go first.
+        self._wait(self._admin.delete_consumer_groups([self.settings.app], request_timeout=TIMEOUT))
+        self._wait(self._admin.delete_topics([self.settings.state_topic], request_timeout=TIMEOUT))
+
+    def _shard_count(self, in_file: int, is_backup: bool) -> int:
+        settings = self.settings
+        if settings.state_topic in self._topics:
+            count = self._topics[settings.state_topic].partitions
+        elif settings.shards or in_file > 1 or is_backup:
+            count = settings.shards or in_file
+        elif missing := [name for name in settings.features_topic if name not in self._topics]:
+            raise StreamprocError(
+                f"there is a shard for each partition of topic {missing[0]!r}, which does not "
+                "exist yet. Create it first, or give --shards"
+            )
+        else:
+            partitions = [self._topics[name].partitions for name in settings.features_topic]
+            count = settings.shard_count(max(partitions))
+        if in_file not in (1, count):
+            raise StreamprocError(
+                f"the file holds {in_file} shards, but app {settings.app!r} has {count}. Import "
+                "it into a new app, or after `streamproc state reset`"
+            )
+        return count
+
+    def _recover(self, number: int) -> Recovered | None:
+        if self.settings.state_topic not in self._topics:
+            return None
+        deadline = time.monotonic() + _OPEN_TRANSACTION_SECONDS
+        while True:
+            try:
+                return recover(self._admin, self.settings, number, (), Event())
+            except Unavailable:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.1)
+
+    def _write(self, shards: Sequence[tuple[Pipeline, Ledger]]) -> None:
+        """A snapshot of every shard, in one transaction. Then what came before it is deleted."""
+        topic = self.settings.state_topic
+        topology.prepare_state(self._admin, self.settings, len(shards))
+        cuts = [
+            TopicPartition(topic, number, end_offset(self._admin, topic, number))
+            for number in range(len(shards))
+        ]
+
+        def records() -> Iterator[dict[str, Any]]:
+            for number, (pipeline, ledger) in enumerate(shards):
+                journal = Journal(self.settings.signing_key)
+                journal.begin_snapshot(pipeline, ledger)
+                for record in journal.snapshot_records(math.inf):
+                    yield {"topic": topic, "partition": number, "value": record.encode()}
+
+        deadline = time.monotonic() + _WRITE_SECONDS
+        committer = Committer(
+            self.settings, lambda _: time.monotonic() < deadline, _WRITE_SECONDS * 1000
+        )
+        with closing(committer):
+            if committer.commit([Writes([], [], records(), [])]) is not Result.COMMITTED:
+                raise StreamprocError(f"{committer.trouble or 'Kafka does not answer'}. Try again")
+        self._wait(self._admin.delete_records(cuts, request_timeout=TIMEOUT))
+
+    def _refuse_if_running(self) -> None:
+        app = self.settings.app
+        for group in self._wait(
+            self._admin.describe_consumer_groups([app], request_timeout=TIMEOUT)
+        ):
+            if group.members:
+                raise StreamprocError(
+                    f"app {app!r} has {len(group.members)} running worker(s); stop them first. "
+                    "One that was killed counts until its session ends, a few seconds later"
+                )
+
+    def _wait(self, futures: dict[Any, Future[Any]]) -> list[Any]:
+        results = []
+        for future in futures.values():
+            try:
+                results.append(future.result())
+            except KafkaException as failure:
+                if failure.args[0].code() not in _ALREADY_GONE:
+                    raise StreamprocError(f"Kafka refused: {failure.args[0].str()}") from None
+        return results

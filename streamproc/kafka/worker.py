@@ -1,0 +1,135 @@
+"""A worker from start to stop."""
+
+import logging
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from threading import Event
+
+from streamproc import snapshot
+from streamproc.config import Settings
+from streamproc.errors import StreamprocError
+from streamproc.kafka import merge
+from streamproc.kafka.clients import connect
+from streamproc.kafka.codecs import Codecs
+from streamproc.kafka.holdings import Holdings
+from streamproc.kafka.journal import rules_content
+from streamproc.kafka.observer import Observer
+from streamproc.kafka.rounds import Rounds
+from streamproc.kafka.shard import Output, Shard
+from streamproc.kafka.topology import Source, Watch, prepare
+from streamproc.pipeline import warm_up
+from streamproc.records.decoded import Unavailable
+from streamproc.rules import Rules
+
+_SECONDS_TO_COMMIT_WHEN_STOPPING = 4.0
+_RETRY_SECONDS = 0.3
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    """`durable=False` is for the client's built-in broker, which cannot keep state."""
+
+    def __init__(
+        self, settings: Settings, observer: Observer | None = None, *, durable: bool = True
+    ) -> None:
+        self.settings = settings
+        self.alive_at = time.monotonic()
+        """When the loop last turned, be it only to wait for Kafka."""
+        self.rounds: Rounds | None = None
+        self._observer, self._durable = observer, durable
+        self._rules, self._codecs = Rules.of(settings), Codecs(settings)
+        self._problem: str | None = "starting"
+        self._logged: str | None = None
+        self._stop, self._stopped_at = Event(), 0.0
+        if durable:  # Better to learn now than at the first commit that a signing key is needed.
+            snapshot.dumps(rules_content(self._rules), settings.signing_key)
+
+    @property
+    def shards(self) -> Mapping[int, Shard]:
+        """Those that are running."""
+        return self.rounds.holdings.running if self.rounds else {}
+
+    @property
+    def halted(self) -> Mapping[int, str]:
+        """The cause, by shard."""
+        return self.rounds.holdings.halted if self.rounds else {}
+
+    def lag(self, shard: Shard) -> Mapping[Source, int]:
+        return self.rounds.inputs.lag(shard) if self.rounds else {}
+
+    def problem(self) -> str | None:
+        """Why this worker is not doing its job, if it is not. Any thread may ask."""
+        return self._problem
+
+    def run(self, stop: Event, exit_when_idle: float | None = None) -> None:
+        """Work until `stop` is set, or until there has been nothing to do for so many seconds."""
+        self._stop = stop
+        self._report(None)
+        watch = self._await_topics()
+        if watch is None:
+            return
+        # Before joining the group, where a minute of compiling would hold up the others.
+        warm_up(self.settings)
+        merge.warm_up()
+        with ExitStack() as stack:
+            holdings = Holdings(watch, self._rules, durable=self._durable)
+            self.rounds = rounds = Rounds(stack, watch, holdings, self._codecs, self._keep_waiting)
+            while not stop.is_set():
+                try:
+                    rounds.run(self._committed)
+                    self._report(rounds.trouble())
+                except Unavailable as error:
+                    self._report(str(error))
+                    stop.wait(_RETRY_SECONDS)
+                if exit_when_idle is not None and rounds.idle_seconds > exit_when_idle:
+                    if self.halted:
+                        raise StreamprocError(self._problem)
+                    return
+
+    def _await_topics(self) -> Watch | None:
+        admin = None
+        while not self._stop.is_set():
+            try:
+                admin = connect(self.settings) if admin is None else admin
+                return Watch(admin, prepare(admin, self.settings, durable=self._durable))
+            except Unavailable as error:
+                self._report(f"{error}; waiting")
+                self._stop.wait(_RETRY_SECONDS)
+        return None
+
+    def _committed(self, shard: Shard, output: Output) -> None:
+        if self._observer:
+            self._observer.committed(shard, output)
+
+    def _keep_waiting(self, trouble: str) -> bool:
+        """Asked about once a second while a transaction is stuck."""
+        self._note(trouble)
+        if not self._stop.is_set():
+            return True
+        self._stopped_at = self._stopped_at or self.alive_at
+        return self.alive_at - self._stopped_at < _SECONDS_TO_COMMIT_WHEN_STOPPING
+
+    def _report(self, trouble: str | None) -> None:
+        self._note(trouble)
+        if self._observer:
+            self._observer.between_rounds(self)
+
+    def _note(self, trouble: str | None) -> None:
+        self.alive_at = time.monotonic()
+        # An error's details, in brackets, change from one try to the next.
+        gist = trouble and trouble.partition("(")[0]
+        if gist and gist != self._logged:
+            log.warning("%s", trouble)
+        self._logged = gist
+        self._problem = trouble or self._stage()
+
+    def _stage(self) -> str | None:
+        if self.rounds is None:
+            return "starting"
+        for number, cause in self.halted.items():
+            return f"shard {number} is halted: {cause}"
+        if self.rounds.membership.fence is None:
+            return "joining the consumer group"
+        return "recovering" if self.rounds.holdings.recovering else None
