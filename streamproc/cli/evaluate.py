@@ -1,0 +1,119 @@
+"""`streamproc evaluate`"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option, echo
+
+from streamproc.cli import data, options
+from streamproc.errors import StreamprocError
+from streamproc.records.files.options import WARMUP, DataOptions
+
+if TYPE_CHECKING:
+    from streamproc.evaluation.offline import Evaluation
+
+
+def evaluate(
+    files: data.Files,
+    config: options.Config = None,
+    model: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="blend (default), miplosc, twcdm, wait or yours. Repeatable."),
+    ] = None,
+    balance: options.Balance = None,
+    seed: options.Seed = None,
+    partitions: data.Partitions = 1,
+    as_json: Annotated[bool, Option("--json", help="Print a JSON object for each model.")] = False,
+    predictions: Annotated[
+        Path | None, Option(metavar="OUT.csv", help="Write each row's prediction.")
+    ] = None,
+    report: Annotated[
+        Path | None, Option(metavar="OUT.html", help="Write a page for deciding whether to deploy.")
+    ] = None,
+    save: Annotated[
+        Path | None, Option(metavar="MODEL_FILE", help="Write the model, for `state import`.")
+    ] = None,
+    label: data.Label = None,
+    stream: data.Stream = None,
+    ignore: data.Ignore = None,
+    warmup: data.Warmup = WARMUP,
+    delay: data.Delay = None,
+    time: data.Time = None,
+    label_time: data.LabelTime = None,
+    time_format: data.TimeFormat = None,
+    separator: data.Separator = None,
+    header: data.Header = None,
+    decimal: data.Decimal = None,
+    encoding: data.Encoding = None,
+) -> None:
+    """Score models on recorded streams, as they would do in production."""
+    reading = DataOptions.among(locals())
+    if len(set(model or ())) > 1 and (predictions or save):
+        raise StreamprocError(f"--{'save' if save else 'predictions'} takes one --model")
+    _check_outputs([path for path in (predictions, report, save) if path], files)
+    from streamproc import snapshot
+    from streamproc.config import load
+    from streamproc.evaluation.offline import Evaluation
+    from streamproc.records.files.recording import Recording
+
+    settings = load(config, balance=balance, seed=seed)
+    recording = Recording.of_files(files, settings, reading)
+    evaluation = Evaluation(recording, settings, model or (), what_if=report is not None)
+    _run(evaluation, predictions)
+    data.show_notes(evaluation.notes())
+    if as_json:
+        for figures in evaluation.figures():
+            echo(json.dumps(asdict(figures)))
+    else:
+        _show(evaluation)
+    if report:
+        from streamproc.evaluation.report import page
+
+        report.write_bytes(page(evaluation))
+    if save:
+        snapshot.save(save, evaluation.trials[0].pipelines, settings.signing_key)
+
+
+def _check_outputs(outputs: Sequence[Path], inputs: Sequence[str]) -> None:
+    """Refuse now what would fail after a long run, or would overwrite its data."""
+    taken = [Path(name).resolve() for name in inputs]
+    for path in outputs:
+        if path.resolve() in taken:
+            raise StreamprocError(f"{path} is named twice; give each output a file of its own")
+        if path.is_dir() or not path.parent.is_dir():
+            raise StreamprocError(f"cannot write {path}: name a file in a folder that exists")
+        taken.append(path.resolve())
+
+
+def _run(evaluation: "Evaluation", predictions: Path | None) -> None:
+    from streamproc.evaluation.predictions import writing
+
+    recording = evaluation.recording
+    with data.progress(recording, lambda: recording.rows) as advance, writing(predictions) as write:
+        for predicted in evaluation.run():
+            write(predicted)
+            advance()
+
+
+def _show(evaluation: "Evaluation") -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from streamproc.evaluation import summary
+
+    console = Console(markup=False, emoji=False, highlight=False)
+    if not console.is_terminal:
+        console.width = 1000
+    console.print(*summary.setting(evaluation), sep="\n")
+    for head, rows in (summary.overall(evaluation), summary.by_class(evaluation)):
+        figures = (Column(name, justify="right", overflow="fold") for name in head[1:])
+        table = Table(Column(head[0], overflow="fold"), *figures, box=box.SIMPLE_HEAD)
+        table.show_edge = table.pad_edge = False
+        for name, *cells in rows:
+            table.add_row(name if name.isprintable() else repr(name), *cells)
+        console.print()
+        console.print(table)

@@ -1,0 +1,79 @@
+"""`evaluate` for Python: on data frames or files, with every prediction kept in memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamproc.arrays import Bools, Float32s, grown
+from streamproc.config import Settings
+from streamproc.evaluation.offline import Evaluation, Figures
+from streamproc.evaluation.report import page
+from streamproc.records.batch import Coded
+from streamproc.records.files.chunks import Source
+from streamproc.records.files.frame import Frame
+from streamproc.records.files.options import DataOptions
+from streamproc.records.files.recording import Recording
+from streamproc.records.files.source import File
+from streamproc.validation import validated
+
+
+@dataclass(frozen=True)
+class Result(Figures):
+    """A model's figures, and what it predicted for each row, warm-up included."""
+
+    notes: list[str]
+    """What was skipped, or read in a way that may not have been meant."""
+    labels: list[str | None] = field(repr=False)
+    predictions: list[str | None] = field(repr=False)
+    probabilities: Float32s = field(repr=False)
+    """A column for each of `classes`, in their order."""
+    scored: Bools = field(repr=False)
+
+
+def evaluate(
+    data: Any,
+    model: str | None = None,
+    *,
+    balance: bool | None = None,
+    seed: int | None = None,
+    settings: Settings | None = None,
+    report: str | Path | None = None,
+    **options: Any,
+) -> Result:
+    """Score a model as `streamproc evaluate` does.
+
+    `data` is a pandas or polars data frame, a path, or a list of these as parallel streams.
+    `options` are those of `DataOptions`, such as `label="verdict"`, `delay=200` or `partitions=4`.
+    """
+    given = {"model": model, "balance": balance, "seed": seed}
+    flags = {name: value for name, value in given.items() if value is not None}
+    settings = validated(Settings, dict(settings or Settings()) | flags)
+    reading = DataOptions(**options)
+    parts = data if isinstance(data, list | tuple) and data else [data]
+    recording = Recording(_sources(parts, settings, reading), settings, reading)
+    evaluation = Evaluation(recording, settings, what_if=report is not None)
+    predicted = list(evaluation.run())
+    if report is not None:
+        Path(report).write_bytes(page(evaluation))
+    classes = recording.classes
+    return Result(
+        **vars(evaluation.figures()[0]),
+        notes=evaluation.notes(),
+        labels=Coded(np.concatenate([part.truth for part in predicted]), classes).texts(),
+        predictions=Coded(np.concatenate([part.label for part in predicted]), classes).texts(),
+        probabilities=np.vstack([grown(part.probabilities, 0, len(classes)) for part in predicted]),
+        scored=np.concatenate([part.scored for part in predicted]),
+    )
+
+
+def _sources(parts: Sequence[Any], settings: Settings, options: DataOptions) -> list[Source]:
+    return [
+        File(Path(part), options, settings.features)
+        if isinstance(part, str | PathLike)
+        else Frame(part, f"frame {number}" if len(parts) > 1 else "the frame")
+        for number, part in enumerate(parts, 1)
+    ]

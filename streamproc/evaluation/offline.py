@@ -1,0 +1,119 @@
+"""Running models over a recording, in one pass, beside the baselines."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from streamproc.config import Settings
+from streamproc.evaluation.baselines import Baselines
+from streamproc.evaluation.scores import ClassScores
+from streamproc.evaluation.trial import Predicted, Trial
+from streamproc.pipeline import warm_up
+from streamproc.records.files.recording import Recording
+
+_PARTITIONS_COMPARED = (1, 4, 12)
+
+
+@dataclass(frozen=True)
+class Figures:
+    """How one model did, as `evaluate --json` prints it. A figure that is undefined is `None`."""
+
+    model: str
+    rows: int
+    features: int
+    events: int
+    """The rows that were scored."""
+    accuracy: float | None
+    balanced_accuracy: float | None
+    macro_f1: float | None
+    calibration_error: float | None
+    majority_accuracy: float | None
+    last_label_accuracy: float | None
+    cpu_us_per_event: float
+    classes: dict[str, ClassScores]
+
+
+class Evaluation:
+    """With `what_if`, each model also runs with no delay, and on other numbers of partitions."""
+
+    def __init__(
+        self,
+        recording: Recording,
+        settings: Settings,
+        models: Sequence[str] = (),
+        *,
+        what_if: bool = False,
+    ) -> None:
+        options = recording.options
+        self.recording = recording
+        self.settings = settings
+        self.baselines = Baselines(options)
+        names = dict.fromkeys(models or [settings.model])
+        self.trials = [Trial(name, settings, options) for name in names]
+        self.undelayed: dict[str, Trial] = {}
+        self.partitioned: dict[str, dict[int, Trial]] = {}
+        for trial in self.trials if what_if else ():
+            self.undelayed[trial.model] = _varied(trial, delay=0, time=None, label_time=None)
+            counts = sorted({*_PARTITIONS_COMPARED, options.partitions})
+            self.partitioned[trial.model] = {n: _varied(trial, partitions=n) for n in counts}
+
+    def run(self) -> Iterator[Predicted]:
+        """Read the recording to its end, giving the first model's predictions on the way."""
+        varied = [each for trials in self.partitioned.values() for each in trials.values()]
+        first, *others = dict.fromkeys([*self.trials, *self.undelayed.values(), *varied])
+        for rows in self.recording:
+            if not first.rows:
+                # Not before: a file that cannot be read is refused without waiting for this.
+                for trial in self.trials:
+                    warm_up(trial.settings)
+            self.baselines.feed(rows)
+            for trial in others:
+                trial.feed(rows)
+            yield first.feed(rows)
+        for trial in self.trials:
+            trial.finish()
+
+    def figures(self) -> list[Figures]:
+        return [self._figures(trial) for trial in self.trials]
+
+    def notes(self) -> list[str]:
+        notes = self.recording.notes()
+        if not self.recording.features:
+            notes.append("no column is a feature, so the models have nothing to go by")
+        if not self.trials[0].scores.events:
+            notes.append(
+                f"no row was scored: none with a label comes after the first "
+                f"{self.recording.options.warmup:,}. Lower --warmup, and --delay with it"
+            )
+        elif self.recording.rows <= (wait := self._first_delayed_label()):
+            notes.append(
+                f"only the warm-up's labels came in time to be used: the next is due after row "
+                f"{wait:,}. For so short a recording, lower --delay"
+            )
+        return notes
+
+    def _first_delayed_label(self) -> int:
+        options = self.recording.options
+        return 0 if options.time else options.warmup + options.delay_rows
+
+    def _figures(self, trial: Trial) -> Figures:
+        scores = trial.scores
+        return Figures(
+            model=trial.model,
+            rows=trial.rows,
+            features=len(self.recording.features),
+            events=scores.events,
+            accuracy=scores.accuracy,
+            balanced_accuracy=scores.balanced_accuracy,
+            macro_f1=scores.macro_f1,
+            calibration_error=scores.calibration_error,
+            majority_accuracy=self.baselines.majority.accuracy,
+            last_label_accuracy=self.baselines.last_label.accuracy,
+            cpu_us_per_event=trial.cpu_us,
+            classes=scores.by_class(self.recording.classes),
+        )
+
+
+def _varied(trial: Trial, **changes: Any) -> Trial:
+    options = replace(trial.options, **changes)
+    return trial if options == trial.options else Trial(trial.model, trial.settings, options)

@@ -1,0 +1,54 @@
+"""Predictions as CSV that is safe to open in a spreadsheet."""
+
+import csv
+import re
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import IO
+
+from streamproc.evaluation.trial import Predicted
+from streamproc.records.batch import Coded
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_HARMLESS = re.compile(r"[-+]+|[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?%?", re.ASCII)
+
+
+def inert(text: str) -> str:
+    """`text`, after an apostrophe if a spreadsheet would take it for a formula."""
+    return f"'{text}" if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
+
+
+@contextmanager
+def writing(path: Path | None) -> Iterator[Callable[[Predicted], None]]:
+    """Gives a function that adds rows to `path`. A run that fails leaves `path` as it was."""
+    if path is None:
+        yield lambda _: None
+        return
+    with TemporaryFile("w+", encoding="utf-8", newline="") as rows:
+        rows.write("row,stream,label,prediction,probability,scored\n")
+        yield partial(_write, rows)
+        rows.seek(0)
+        with path.open("w", encoding="utf-8", newline="") as file:
+            shutil.copyfileobj(rows, file)
+
+
+def _write(file: IO[str], predicted: Predicted) -> None:
+    classes = list(map(inert, predicted.classes))
+    streams = Coded(predicted.streams.codes, list(map(inert, predicted.streams.values)))
+    rows = zip(
+        predicted.row.tolist(),
+        streams.texts(),
+        Coded(predicted.truth, classes).texts(),
+        Coded(predicted.label, classes).texts(),
+        [f"{each:.6f}" if each else None for each in predicted.confidence().tolist()],
+        predicted.scored.astype(int).tolist(),
+        strict=True,
+    )
+    # Where a spreadsheet splits at semicolons or tabs, text after one could start a formula.
+    splits = re.search(r"[;\t\r]", "".join([*classes, *streams.values]))
+    quoting = csv.QUOTE_ALL if splits else csv.QUOTE_MINIMAL
+    csv.writer(file, lineterminator="\n", quoting=quoting).writerows(rows)

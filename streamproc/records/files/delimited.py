@@ -1,0 +1,119 @@
+"""CSV and TSV, as spreadsheets and loggers save them."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+
+from streamproc import limits
+from streamproc.errors import StreamprocError
+from streamproc.records.files import layout
+from streamproc.records.files.chunks import Columns, rows_at_a_time
+from streamproc.records.files.layout import Cells, Layout, Row, extent
+from streamproc.records.files.notes import Notes
+from streamproc.records.files.options import DataOptions
+from streamproc.records.files.spelling import Numerals, is_number
+
+_SAMPLE = 200
+_SEPARATORS = "\t;|, "
+"""Where several fit, the first wins: a comma may be a decimal mark, and a space part of a date."""
+_EMPTY = "skipped as empty"
+_NOT_DATA = "skipped as a title, a repeated header or other text that is not data"
+_BROKEN = "skipped as broken, for its cells do not line up with the header"
+
+
+def read(lines: Iterator[str], options: DataOptions, notes: Notes) -> Iterator[Columns]:
+    head = list(islice(lines, _SAMPLE))
+    separator, quote = _dialect(head, options)
+    rows = _rows(chain(head, lines), separator, quote, notes)
+    top = list(islice(rows, _SAMPLE))
+    if not (sample := [row for row in top if extent(row[1])]):
+        return
+    found = layout.find(sample, options.header, notes)
+    if len(found.names) < 2:
+        raise StreamprocError(
+            f"{notes.source} seems to have only one column: give its separator with --separator"
+        )
+    if len(found.names) > 2 * limits.FEATURES:
+        raise StreamprocError(f"{notes.source} is past the limit of {limits.FEATURES:,} features")
+    for line, cells in top:
+        if line < found.first and (line, cells) != found.header:
+            notes.add(_NOT_DATA if extent(cells) else _EMPTY, line)
+    rows = chain((row for row in top if row[0] >= found.first), rows)
+    numerals = Numerals(notes.source, options.decimal, separator)
+    while chunk := list(islice(rows, rows_at_a_time(len(found.names)))):
+        if kept := _sound(chunk, found, notes):
+            numbers, table = zip(*kept, strict=True)
+            columns = dict(zip(found.names, zip(*table, strict=False), strict=False))
+            columns.pop("", None)
+            yield Columns(columns, numbers, numerals)
+
+
+def _dialect(head: Sequence[str], options: DataOptions) -> tuple[str, str]:
+    """The separator and the quote, judged from the later lines, which are past any title."""
+    declared = re.match(r'"?sep=(.)', head[0]) if head else None
+    given = options.delimiter or (declared[1] if declared else None)
+    filled = [line for line in head if re.search(r"\w", line)]
+    sample = filled[len(filled) // 2 :][-20:]
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_SEPARATORS)
+    # Quoted text is cut short, as the sniffer is misled by separators inside it.
+    text = re.sub(r'"[^"]*"', "x", "".join(sample))
+    try:
+        dialect = sniffer.sniff(text[: 2**18], given or _SEPARATORS)
+    except csv.Error:
+        return given or max(_SEPARATORS[:-1], key=text.count), '"'
+    return given or dialect.delimiter, '"' if '"' in "".join(head) else dialect.quotechar or '"'
+
+
+def _rows(lines: Iterator[str], separator: str, quote: str, notes: Notes) -> Iterator[Row]:
+    if separator == " ":
+        lines = map(str.strip, lines)
+    # Strictness keeps a stray quote from swallowing the rows after it.
+    reader = csv.reader(
+        lines, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True
+    )
+    line = 1
+    try:
+        for cells in reader:
+            yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise StreamprocError(
+            f"{notes.place(line)}: {error}. Look there for a quote that is not closed or doubled"
+        ) from None
+
+
+def _sound(chunk: Sequence[Row], found: Layout, notes: Notes) -> list[Row]:
+    """The rows that are data. Only a row with an odd length or last cell needs a close look."""
+    width = len(found.names)
+    odd = {"", found.names[-1]}
+    kept = []
+    broken = 0
+    for row in chunk:
+        cells = row[1]
+        usual = len(cells) == width and cells[-1].strip() not in odd
+        if usual or not (fault := _fault(cells, found)):
+            kept.append(row)
+        else:
+            notes.add(fault, row[0])
+            broken += fault == _BROKEN
+    if broken > max(len(kept), 2):
+        raise StreamprocError(
+            f"{notes.place(chunk[0][0])}: from here, most rows do not have the header's {width} "
+            "cells. Check --separator and --header, and that cells holding the separator are quoted"
+        )
+    return kept
+
+
+def _fault(cells: Cells, found: Layout) -> str | None:
+    width, filled = len(found.names), extent(cells)
+    if not filled:
+        return _EMPTY
+    if cells[filled - 1].strip() == found.names[-1] and not any(map(is_number, cells)):
+        return _NOT_DATA
+    if filled == 1 < width - 1 and not is_number(cells[0]):
+        return _NOT_DATA
+    # A lost separator runs two numbers together, and leaves the last cell empty.
+    shifted = filled < width and layout.words(cells, found.numeric)
+    return _BROKEN if shifted or filled > width or len(cells) < width else None

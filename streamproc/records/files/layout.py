@@ -1,0 +1,120 @@
+"""Finding the header of delimited text among titles, units and empty rows."""
+
+from collections import Counter
+from collections.abc import Sequence
+from statistics import mode
+from typing import NamedTuple
+
+from streamproc.errors import StreamprocError
+from streamproc.records.files.notes import Notes
+from streamproc.records.files.spelling import is_blank, is_number
+from streamproc.records.values import quoted
+
+Cells = Sequence[str]
+Row = tuple[int, Cells]
+"""A line's number, and its cells."""
+
+_PADDING = " \t,;\N{NO-BREAK SPACE}"
+_MOST_TITLES = 20
+
+
+class Layout(NamedTuple):
+    """How the rows of one file are laid out."""
+
+    names: list[str]
+    """One for each column. It is empty for row names, which are not read."""
+    numeric: list[int]
+    """The columns that hold mostly numbers."""
+    header: Row | None
+    first: int
+    """The line of the first row of data."""
+
+
+def extent(cells: Cells) -> int:
+    """How many cells there are, those that only pad the end aside."""
+    end = len(cells)
+    while end and not cells[end - 1].strip(_PADDING):
+        end -= 1
+    return end
+
+
+def words(cells: Cells, numeric: Sequence[int]) -> int:
+    """How many of the `numeric` columns hold text."""
+    chosen = [cells[column] for column in numeric if column < len(cells)]
+    return sum(not is_number(text) and not is_blank(text) for text in chosen)
+
+
+def find(sample: Sequence[Row], header_line: int | None, notes: Notes) -> Layout:
+    """The layout that the first rows of a file show. None of `sample` is empty."""
+    body = [cells for _, cells in sample[len(sample) // 2 :]]
+    width = mode(map(extent, body))
+    full = [cells[:width] for cells in body if extent(cells) >= width]
+    numeric = [i for i, cells in enumerate(zip(*full, strict=True)) if _mostly_numbers(cells)]
+    if header_line is None:
+        header = _header(sample, width, numeric)
+    else:
+        header = next((row for row in sample if row[0] == header_line), None)
+        if header_line and not header:
+            raise StreamprocError(f"--header: {notes.place(header_line)} is not a row of names")
+    names = _names(header[1], width) if header else [str(i + 1) for i in range(width)]
+    if header is None and header_line is None:
+        notes.add("found no header, so columns are named 1, 2, 3...; --header LINE names one")
+    # Units may stand under the names. Above data that has no names, only titles can stand.
+    below = (row for row in sample if header is None or row[0] > header[0])
+    first = next((line for line, cells in below if not _only_words(cells, numeric)), None)
+    return Layout(_distinct(names, notes), numeric, header, first or sample[-1][0] + 1)
+
+
+def _mostly_numbers(cells: Cells) -> bool:
+    filled = [text for text in cells[:20] if not is_blank(text)]
+    return sum(map(is_number, filled)) > len(filled) / 2
+
+
+def _only_words(cells: Cells, numeric: Sequence[int]) -> bool:
+    return words(cells, numeric) > 0 and not any(map(is_number, cells))
+
+
+def _header(sample: Sequence[Row], width: int, numeric: Sequence[int]) -> Row | None:
+    """Of the rows above the first that is plainly data, the first with the most names."""
+    above = sample[:_MOST_TITLES]
+    for index, (_, cells) in enumerate(sample if numeric else ()):
+        if extent(cells) >= width and not words(cells, numeric):
+            above = sample[:index]
+            if not index and _ends_in_a_name(sample, width):
+                return sample[0]
+            break
+
+    def named(row: Row) -> tuple[int, bool]:
+        names = [name for name in _names(row[1], width) if name and not is_number(name)]
+        return min(len(names), width), extent(row[1]) > 1
+
+    candidates = [row for row in above if len(_names(row[1], width)) >= width]
+    return max(candidates, key=named, default=None)
+
+
+def _ends_in_a_name(sample: Sequence[Row], width: int) -> bool:
+    """Whether a first row of numbers is a header all the same, such as `400,410,label`."""
+    last = [cells[width - 1].strip() for _, cells in sample if len(cells) >= width]
+    return bool(last) and not is_number(last[0]) and last.count(last[0]) == 1
+
+
+def _names(header: Cells, width: int) -> list[str]:
+    names = [name.strip() for name in header[: extent(header)]]
+    names[0] = names[0].removeprefix("# ")
+    if len(names) == 1 and len(names[0].split()) == width:
+        return names[0].split()
+    # R writes no cell above its row names.
+    return ["", *names] if len(names) == width - 1 == len(header) > 1 else names
+
+
+def _distinct(names: Sequence[str], notes: Notes) -> list[str]:
+    if not names[0]:
+        notes.add("the first column has no name, so it is taken for row names and not read")
+    names = [name or (f"column {i + 1}" if i else "") for i, name in enumerate(names)]
+    [(name, count)] = Counter(names).most_common(1)
+    if count > 1:
+        raise StreamprocError(
+            f"{notes.source}: {count} columns are named {quoted(name)}: rename them, or give the "
+            "header's line with --header"
+        )
+    return names

@@ -1,0 +1,61 @@
+"""How to read a recorded stream, and when to release its labels."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from streamproc.errors import StreamprocError
+
+WARMUP = 500
+DELAY = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions:
+    """The options that `evaluate` and `replay` share. `None` leaves the choice to the data."""
+
+    label: str | None = None
+    stream: str | None = None
+    ignore: Sequence[str] = ()
+    warmup: int = WARMUP
+    delay: int | None = None
+    """In rows. It is `DELAY` unless the labels have times."""
+    time: str | None = None
+    label_time: str | None = None
+    partitions: int = 1
+
+    separator: str | None = None
+    header: int | None = None
+    """The line that names the columns, or 0 if none does."""
+    decimal: str | None = None
+    encoding: str | None = None
+    time_format: str | None = None
+
+    @classmethod
+    def among(cls, arguments: Mapping[str, Any]) -> Self:
+        """The options among a command's arguments, which must name them all."""
+        given = {field.name: arguments[field.name] for field in fields(cls)}
+        return cls(**{name: value for name, value in given.items() if value is not None})
+
+    def __post_init__(self) -> None:
+        faults = {
+            "--time and --label-time go together": (self.time is None) != (self.label_time is None),
+            "give --delay or --time, not both": self.time is not None and self.delay is not None,
+            "--warmup must be from 0 to 10^15": not 0 <= self.warmup <= 10**15,
+            "--delay must be from 0 to 10^15": not 0 <= (self.delay or 0) <= 10**15,
+            "--partitions must be from 1 to 4096": not 1 <= self.partitions <= 4096,
+            "--separator takes one character, or `tab`": len(self.delimiter or ",") != 1,
+            "--header takes a line number, or 0 for none": (self.header or 0) < 0,
+            "--decimal takes a point or a comma": self.decimal not in (None, ".", ","),
+        }
+        for fault, found in faults.items():
+            if found:
+                raise StreamprocError(fault)
+
+    @property
+    def delay_rows(self) -> int:
+        return DELAY if self.delay is None else self.delay
+
+    @property
+    def delimiter(self) -> str | None:
+        return "\t" if self.separator in ("tab", "\\t") else self.separator

@@ -1,0 +1,177 @@
+"""A recording: one or more sources, read as one sequence of labelled rows."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from streamproc import limits
+from streamproc.config import Settings
+from streamproc.errors import StreamprocError
+from streamproc.records.batch import ABSENT, Coded
+from streamproc.records.files import roles
+from streamproc.records.files.chunks import Chunk, Source
+from streamproc.records.files.kinds import Kind, Kinds
+from streamproc.records.files.notes import Notes
+from streamproc.records.files.options import DataOptions
+from streamproc.records.files.rows import Labelled, interleaved
+from streamproc.records.files.source import STANDARD_INPUT, File
+from streamproc.records.files.spelling import is_blank, is_fraction
+from streamproc.records.files.times import Clock
+from streamproc.records.flatten import Flattener
+from streamproc.records.values import Unreadable, label_text, name_text, quoted
+
+_FRACTIONAL_CLASSES = 20
+"""Grades such as 3.5 can be classes. More of them than this are a measurement."""
+
+
+class Recording:
+    """Iterate over it once. What it has found so far is in its attributes."""
+
+    def __init__(self, sources: Sequence[Source], settings: Settings, options: DataOptions) -> None:
+        self.sources = sources
+        self.options = options
+        self.rows = 0
+        self.label = ""
+        """The name of the label's column."""
+        self.classes: list[str] = []
+        self.streams: list[str] = []
+        self._settings = settings
+        self._kinds = [Kinds(source.notes) for source in sources]
+        self._codes: dict[str, dict[str, int]] = {"classes": {}, "streams": {}}
+
+    @classmethod
+    def of_files(
+        cls, paths: Sequence[str | Path], settings: Settings, options: DataOptions
+    ) -> "Recording":
+        if list(map(str, paths)).count(STANDARD_INPUT) > 1:
+            raise StreamprocError("standard input can be read only once")
+        return cls([File(path, options, settings.features) for path in paths], settings, options)
+
+    def __iter__(self) -> Iterator[Labelled]:
+        for rows in interleaved([self._read(index) for index in range(len(self.sources))]):
+            self.rows += rows.size
+            yield rows
+
+    @property
+    def features(self) -> dict[str, Kind]:
+        found = {field: kind for kinds in self._kinds for field, kind in kinds.of.items()}
+        return {field: kind for field, kind in found.items() if kind is not Kind.DATE}
+
+    @property
+    def progress(self) -> float | None:
+        shares = [source.progress for source in self.sources if source.progress is not None]
+        return sum(shares) / len(shares) if shares else None
+
+    def notes(self) -> list[str]:
+        notes = [message for source in self.sources for message in source.notes.messages()]
+        spelled: dict[str, str] = {}
+        for name in self.classes:
+            if (other := spelled.setdefault(name.casefold().rstrip("."), name)) != name:
+                notes.append(f"{quoted(other)} and {quoted(name)} are taken for different classes")
+        return notes
+
+    def _read(self, index: int) -> Iterator[Labelled]:
+        notes, chunks = self.sources[index].notes, self.sources[index].chunks()
+        if (first := next(chunks, None)) is None:
+            raise StreamprocError("; ".join([f"{notes.source} has no rows", *notes.messages()]))
+        role = roles.assign(first, self._settings, self.options, notes)
+        self.label = self.label or role.label
+        flattener = Flattener(role.features, self._settings.features.missing)
+        clock = Clock(role.times, self.options.time_format, notes)
+        for chunk in chain([first], chunks):
+            table = chunk.features(flattener, role.features)
+            if table.rejected:
+                row, cause = min(table.rejected.items())
+                raise StreamprocError(f"{notes.place(chunk.lines[row])} cannot be used: {cause}")
+            fields, numbers, texts, _ = self._kinds[index].typed(table, chunk.lines)
+            labels = self._labels(chunk, role.label, notes)
+            streams = self._streams(chunk, role.stream, index)
+            yield Labelled(fields, numbers, texts, streams, labels, *clock.read(chunk))
+
+    def _labels(self, chunk: Chunk, name: str, notes: Notes) -> Coded:
+        column = _named(chunk, name, _label, notes)
+        if (unlabelled := np.flatnonzero(column.codes == ABSENT)).size:
+            lines = [chunk.lines[row] for row in unlabelled]
+            notes.add(f"no label in column {quoted(name)}, so predicted but not scored", *lines)
+        known = len(self.classes)
+        labels = _recoded(column, self.classes, self._codes["classes"])
+        if len(self.classes) == known:
+            return labels
+        place = f"{notes.source}: the label, column {quoted(name)},"
+        advice = "Name a column of classes with --label"
+        fractions = list(filter(is_fraction, self.classes[: limits.CLASSES]))
+        read = self.rows + len(chunk.lines)
+        if len(fractions) > min(_FRACTIONAL_CLASSES, max(read // 2, 2)):
+            raise StreamprocError(
+                f"{place} is continuous ({', '.join(fractions[:3])}, ...), and streamproc "
+                f"predicts classes. {advice}"
+            )
+        if len(self.classes) > limits.CLASSES:
+            raise StreamprocError(
+                f"{place} has more than the limit of {limits.CLASSES} classes, as an ID or a "
+                f"continuous measurement would. {advice}"
+            )
+        return labels
+
+    def _streams(self, chunk: Chunk, names: Sequence[str], index: int) -> Coded:
+        notes = self.sources[index].notes
+        parts = [_named(chunk, name, _stream, notes) for name in names]
+        if len(parts) > 1:
+            rows = zip(*(part.texts() for part in parts), strict=True)
+            column = Coded.of([":".join(row) if all(row) else None for row in rows])
+        elif parts:
+            column = parts[0]
+        else:
+            own = self._own_stream(index)
+            column = Coded(np.full(len(chunk.lines), 0 if own else ABSENT, np.int32), own)
+        streams = _recoded(column, self.streams, self._codes["streams"])
+        if len(self.streams) > limits.STREAMS:
+            raise StreamprocError(
+                f"{notes.source}: {', '.join(names)} names more than the limit of "
+                f"{limits.STREAMS:,} streams. Give --stream a device's column, not an ID's"
+            )
+        return streams
+
+    def _own_stream(self, index: int) -> list[str]:
+        """Each of several files is a stream, named after it. A file alone is none."""
+        stems = [Path(source.notes.source).name.split(".")[0] for source in self.sources]
+        stem = stems[index].encode(errors="replace").decode()
+        if len(stems) == 1:
+            return []
+        return [stem if stem and stems.count(stems[index]) == 1 else f"{stem}#{index + 1}"]
+
+
+def _label(value: object) -> str | None:
+    return None if value is None or is_blank(str(value)) else label_text(value)
+
+
+def _stream(value: object) -> str | None:
+    text = value.strip() if isinstance(value, str) else value
+    return None if text is None or text == "" or text != text else name_text(text)
+
+
+def _named(chunk: Chunk, name: str, read: Callable[[Any], str | None], notes: Notes) -> Coded:
+    """A column of names. Each distinct value is read once, where values can be told apart."""
+    values = chunk.raw(name)
+    kinds = set(map(type, values))
+    try:
+        if kinds & {dict, list} or (bool in kinds and kinds & {int, float}):
+            return Coded.of(list(map(read, values)))
+        meaning = {value: read(value) for value in set(values)}
+    except Unreadable as fault:
+        place = notes.place(chunk.lines[0])
+        raise StreamprocError(f"{place} or soon after: {quoted(name)} {fault}") from None
+    return Coded.of(list(map(meaning.__getitem__, values)))
+
+
+def _recoded(column: Coded, names: list[str], codes: dict[str, int]) -> Coded:
+    """`column` with codes into `names`, which grows by the names that are new."""
+    for name in column.values:
+        if name not in codes:
+            codes[name] = len(names)
+            names.append(name)
+    lasting = np.array([*map(codes.__getitem__, column.values), ABSENT], np.int32)
+    return Coded(lasting[column.codes], names)

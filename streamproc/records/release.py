@@ -1,0 +1,100 @@
+"""When labels are released, and where records go. `evaluate` and `replay` share this schedule."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from streamproc.arrays import Array, Bools, Int32s, Int64s
+from streamproc.records.batch import ABSENT, Coded
+from streamproc.records.files.chunks import MOST_ROWS
+from streamproc.records.files.options import DataOptions
+from streamproc.records.files.rows import Labelled
+from streamproc.records.routing import partitions_of
+
+_LABEL = np.dtype(
+    [("row", "i8"), ("label", "i4"), ("stream", "i4"), ("partition", "i4"), ("due", "f8")]
+)
+
+
+class Release(NamedTuple):
+    """Rows, and the labels that come among them."""
+
+    is_label: Bools
+    """One flag a record, in order: the next label if set, else the next row."""
+    rows: Labelled
+    numbers: Int64s
+    """Each row's number in the recording, from 0."""
+    partitions: Int32s
+    scored: Bools
+    """The rows that have a label and are past the warm-up."""
+    labels: Array
+    """For each label: its `row`'s number, `stream` and `partition`, and its class as `label`."""
+
+    def record_partitions(self) -> Int32s:
+        """Each record's partition, in order. A label's is its row's."""
+        partitions = np.empty(len(self.is_label), np.int32)
+        partitions[self.is_label] = self.labels["partition"]
+        partitions[~self.is_label] = self.partitions
+        return partitions
+
+    def streams(self) -> Coded:
+        """Each row's stream, as a worker names it: a row that has none takes its partition."""
+        if (self.rows.streams.codes == ABSENT).all():
+            used, codes = np.unique(self.partitions, return_inverse=True)
+            return Coded(codes.astype(np.int32), list(map(str, used.tolist())))
+        return Coded.of(keys(self.rows.streams, self.partitions))
+
+
+def keys(streams: Coded, fallback: Array) -> list[str]:
+    """Each row's stream or, where it has none, its number in `fallback`."""
+    if (streams.codes == ABSENT).all():
+        return list(map(str, fallback.tolist()))
+    pairs = zip(streams.texts(), fallback.tolist(), strict=True)
+    return [stream or str(number) for stream, number in pairs]
+
+
+class Schedule:
+    """Holds each label back until just before the first row whose clock is past its due time.
+
+    Under `--delay`, the clock is the row's number.
+    """
+
+    def __init__(self, options: DataOptions) -> None:
+        self._options = options
+        self._released = 0
+        self._waiting = np.empty(0, _LABEL)
+        self._no_rows: Labelled | None = None
+
+    def release(self, rows: Labelled) -> Release:
+        """The next rows, with the labels that come before the last of them."""
+        options = self._options
+        numbers = np.arange(self._released, self._released + rows.size)
+        self._released += rows.size
+        self._no_rows = rows.take(slice(0))
+        partitions = np.zeros(rows.size, np.int32)
+        if options.partitions > 1:
+            partitions = partitions_of(keys(rows.streams, numbers), options.partitions)
+        if options.time:
+            clock, due = rows.clock, rows.label_clock
+        else:
+            clock = numbers.astype(np.float64)
+            due = clock + options.delay_rows * (numbers >= options.warmup)
+
+        columns = [numbers, rows.labels.codes, rows.streams.codes, partitions, due]
+        new = np.rec.fromarrays(columns, dtype=_LABEL)[rows.labels.codes != ABSENT]
+        waiting = np.concatenate([self._waiting, new])
+        waiting = waiting[np.argsort(waiting["due"], kind="stable")]
+        labels, self._waiting = np.split(waiting, [np.searchsorted(waiting["due"], clock[-1])])
+        rows_before = np.searchsorted(clock, labels["due"], side="right")
+        is_label = np.zeros(rows.size + len(labels), np.bool_)
+        is_label[rows_before + np.arange(len(labels))] = True
+        scored = (numbers >= options.warmup) & (rows.labels.codes != ABSENT)
+        return Release(is_label, rows, numbers, partitions, scored, labels)
+
+    def rest(self) -> Iterator[Release]:
+        """The labels that are still held when the rows have ended."""
+        while self._no_rows and len(self._waiting):
+            labels, self._waiting = np.split(self._waiting, [MOST_ROWS])
+            none = np.empty(0, np.int64), np.empty(0, np.int32), np.empty(0, np.bool_)
+            yield Release(np.ones(len(labels), np.bool_), self._no_rows, *none, labels)
