@@ -1,6 +1,7 @@
 """Typed settings: `streamproc.toml`, overridden by `STREAMPROC_*` variables, then by flags."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from datetime import timedelta
@@ -28,6 +29,8 @@ from streamproc.validation import explain, setting_names
 
 DEFAULT_FILE = Path("streamproc.toml")
 PREFIX = "STREAMPROC_"
+_SERVICE_LINK = re.compile(r"_SERVICE_(HOST|PORT)|_PORT_\d+_(TCP|UDP)|^STREAMPROC_PORT$")
+"""Kubernetes sets these for a service whose name starts like ours."""
 
 
 def _split(value: object) -> object:
@@ -36,8 +39,14 @@ def _split(value: object) -> object:
     return value
 
 
-def _seconds(value: object) -> object:
-    return float(value) if isinstance(value, str) and value.replace(".", "", 1).isdigit() else value
+def _duration(value: object) -> object:
+    found = isinstance(value, str) and re.fullmatch(r"(\d+\.?\d*) *([a-z]*)", value.strip())
+    if found and found[2] == "ms":
+        return timedelta(milliseconds=float(found[1]))
+    for unit in ("seconds", "minutes", "hours", "days", "weeks"):
+        if found and unit.startswith(found[2]):
+            return timedelta(**{unit: float(found[1])})
+    return value
 
 
 Topic = Annotated[str, Field(pattern=r"^[a-zA-Z0-9._-]{1,200}$")]
@@ -80,10 +89,10 @@ class Settings(BaseSettings):
     copartitioned: bool = Field(
         False, description="Each label is in the partition with the same number as its event's."
     )
-    label_timeout: Annotated[timedelta, BeforeValidator(_seconds)] = Field(
+    label_timeout: Annotated[timedelta, BeforeValidator(_duration)] = Field(
         timedelta(days=30),
         gt=timedelta(0),
-        description='How long an event waits for its label: seconds, or such as "30d" or "PT2H".',
+        description='How long an event waits for its label: seconds, or such as "90m", "12h" or "30d".',
     )
     max_pending: int = Field(
         1_000_000, ge=1, le=10**9, description="The most events that wait in one shard."
@@ -161,6 +170,7 @@ def _check_environment() -> None:
     for variable in os.environ:
         name = variable.upper()
         field = name.removeprefix(PREFIX).split("__")[0].lower()
-        if name.startswith(PREFIX) and field not in Settings.model_fields:
+        is_ours = name.startswith(PREFIX) and not _SERVICE_LINK.search(name)
+        if is_ours and field not in Settings.model_fields:
             known = [PREFIX + each.replace(".", "__").upper() for each in setting_names(Settings)]
             raise StreamprocError(unknown("variable", variable, known))

@@ -62,9 +62,15 @@ class Pipeline:
 
     def configure(self, rules: Rules) -> None:
         """Go on under other rules, or refuse them if they do not fit what was learned."""
-        refuse_change(self.rules.mapping, rules.mapping)
+        if self.classes:
+            refuse_change(self.rules.labels, rules.labels, "labels.")
+        if any(model.predicted or model.learned for model in self.models.values()):
+            refuse_change(self.rules.features, rules.features, "features.")
         for name in self.models.keys() & rules.options.keys():
             refuse_change(self.models[name].options, rules.options[name], f"models.{name}.")
+        if rules.labels != self.rules.labels:
+            self.vocabulary.labels = Names(self.vocabulary.labels.limit)
+            self.join.forget_labels()
         self.rules = rules
         self.join.bounds = _bounds(rules)
         for name, options in rules.options.items():
@@ -74,10 +80,7 @@ class Pipeline:
 
     def reset_models(self, rules: Rules) -> None:
         """Forget all that was learned, keep the waiting events, and go on under any rules."""
-        if rules.mapping != self.rules.mapping:
-            self.vocabulary.labels = Names(self.vocabulary.labels.limit)
-            self.join.forget_labels()
-        self.rules, self.models, self.classes = rules, {}, []
+        self.models, self.classes = {}, []
         self.shape = self.shape._replace(classes=0)
         self._class_of = self._number_classes()
         self.configure(rules)

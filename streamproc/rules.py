@@ -10,11 +10,7 @@ from streamproc import learners
 from streamproc.config import Settings
 from streamproc.errors import StreamprocError
 
-_MEANING = {
-    "features": {"root", "readings", "id", "stream", "include", "exclude", "missing"},
-    "labels": {"label"},
-}
-"""The settings that decide what a model's columns and classes mean."""
+_FEATURES = {"root", "readings", "id", "stream", "include", "exclude", "missing"}
 
 
 class Rules(BaseModel):
@@ -24,8 +20,10 @@ class Rules(BaseModel):
     """The published model, then the shadows."""
     options: dict[str, dict[str, Any]]
     """Their hyperparameters, defaults included."""
-    mapping: dict[str, Any]
-    """Those of the `_MEANING` settings that are not at their defaults."""
+    features: dict[str, Any]
+    """The settings that decide what a column means, where they are not at their defaults."""
+    labels: dict[str, Any]
+    """Likewise for a class."""
     balance: bool
     pause_learning: bool
     seed: int
@@ -36,17 +34,13 @@ class Rules(BaseModel):
     def of(cls, settings: Settings) -> "Rules":
         for name, options in settings.models.items():
             learners.create(name, options)  # A mistake in a model that is not running is one too.
-        sections = settings.model_dump(mode="json", include=_MEANING, exclude_defaults=True)
         return cls(
             running=tuple(settings.model_names),
             options={
                 name: _resolved(name, settings.models.get(name)) for name in settings.model_names
             },
-            mapping={
-                f"{section}.{name}": value
-                for section, values in sections.items()
-                for name, value in values.items()
-            },
+            features=_changed(settings.features, _FEATURES),
+            labels=_changed(settings.labels, {"label"}),
             balance=settings.balance,
             pause_learning=settings.pause_learning,
             seed=settings.seed,
@@ -55,7 +49,7 @@ class Rules(BaseModel):
         )
 
 
-def refuse_change(stored: Mapping[str, Any], wanted: Mapping[str, Any], prefix: str = "") -> None:
+def refuse_change(stored: Mapping[str, Any], wanted: Mapping[str, Any], prefix: str) -> None:
     """Refuse settings under which what was learned would mean something else."""
     for name in sorted(stored.keys() | wanted.keys()):
         if stored.get(name) != wanted.get(name):
@@ -69,3 +63,7 @@ def refuse_change(stored: Mapping[str, Any], wanted: Mapping[str, Any], prefix: 
 
 def _resolved(name: str, options: Mapping[str, Any] | None) -> dict[str, Any]:
     return learners.create(name, options).options.model_dump(mode="json")
+
+
+def _changed(section: BaseModel, names: set[str]) -> dict[str, Any]:
+    return section.model_dump(mode="json", include=names, exclude_defaults=True)

@@ -1,20 +1,15 @@
 """`streamproc run`"""
 
 import gc
-import logging
-import os
-import signal
-from threading import Event, Timer
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from streamproc.cli import options
+from streamproc.cli.signals import stop_on_signals
 
 if TYPE_CHECKING:
     from streamproc.config import Settings
-
-_SECONDS_TO_STOP = 8.0
 
 
 @options.with_settings(
@@ -33,7 +28,7 @@ def run(
     ] = None,
 ) -> None:
     """Run a worker: join features with labels, predict, learn and publish, exactly once."""
-    stop = _stop_on_signals()
+    stop = stop_on_signals()
     from streamproc.cli import logs
     from streamproc.kafka.metrics import serve
     from streamproc.kafka.worker import Worker
@@ -43,22 +38,3 @@ def run(
     gc.set_threshold(200_000)
     with serve(settings) as observer:
         Worker(settings, observer).run(stop, exit_when_idle)
-
-
-def _stop_on_signals() -> Event:
-    stop = Event()
-
-    def give_up() -> None:
-        # Nothing is lost: what was not committed will be done again.
-        logging.getLogger(__name__).warning("stopping without waiting any longer")
-        os._exit(0)
-
-    def on_signal(*_: object) -> None:
-        stop.set()
-        deadline = Timer(_SECONDS_TO_STOP, give_up)
-        deadline.daemon = True
-        deadline.start()
-
-    for number in (signal.SIGTERM, signal.SIGINT):
-        signal.signal(number, on_signal)
-    return stop

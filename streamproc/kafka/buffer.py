@@ -10,10 +10,9 @@ from confluent_kafka import Message
 
 from streamproc.arrays import Array, Int64s, UInt64s
 from streamproc.kafka.codecs import Codecs
-from streamproc.kafka.headers import SEQUENCE
 from streamproc.kafka.merge import ROW
 from streamproc.kafka.topology import Source
-from streamproc.records.decoded import headers_of
+from streamproc.records.decoded import SEQUENCE_HEADER, headers_of
 
 _OBJECT_BYTES = 300
 """What a buffered message costs beside its payload."""
@@ -108,5 +107,7 @@ def _sequences(messages: Sequence[Message]) -> Array:
         every = list(map(headers_of, messages))
     if not any(every):
         return np.zeros(len(messages), np.int64)
-    values = [each[0][1] if each and each[0][0] == SEQUENCE else _NO_SEQUENCE for each in every]
+    values = [
+        each[0][1] if each and each[0][0] == SEQUENCE_HEADER else _NO_SEQUENCE for each in every
+    ]
     return np.array([value or _NO_SEQUENCE for value in values], "S8").view(">i8")

@@ -28,6 +28,7 @@ class Intake:
         self.ids, self.origin = decoded.ids, decoded.origin
         self._labels, self._offered = labels, merged.rows[is_label]
         self._owned = owns[labels.rows["source"][self._offered]]
+        self._reported = self._owned.copy()
         classes = Coded.of(labels.classes[self._offered].tolist())
         self._is_usable = classes.codes != ABSENT
         self._usable = np.flatnonzero(self._is_usable)
@@ -62,10 +63,11 @@ class Intake:
         """Take these records out of the batch, as dead letters."""
         is_label = self.batch.is_label
         row = np.where(is_label, np.cumsum(is_label), np.cumsum(~is_label)) - 1
-        self.refuse(
-            {int(row[record]): cause for record, cause in records.items() if not is_label[record]},
-            {int(row[record]): cause for record, cause in records.items() if is_label[record]},
-        )
+        events = {int(row[each]): cause for each, cause in records.items() if not is_label[each]}
+        labels = {int(row[each]): cause for each, cause in records.items() if is_label[each]}
+        self.refuse(events, labels)
+        # Only the shard that joins a label fails on it, so that shard reports it, owner or not.
+        self._reported[self._usable[list(labels)]] = True
         kept = np.ones(len(is_label), np.bool_)
         kept[list(records)] = False
         self.batch = self.batch.take(kept)
@@ -79,7 +81,7 @@ class Intake:
         previous = None
         for label, cause in sorted(self._dead_labels.items()):
             message = self._labels.messages[self._offered[label]]
-            if self._owned[label] and message is not previous:
+            if self._reported[label] and message is not previous:
                 yield message, cause
             previous = message
 
@@ -92,6 +94,6 @@ class Intake:
             events_dead=self._dead_events,
             events_skipped=len(decoded.skipped),
             labels_read=int(np.count_nonzero(self._owned)),
-            labels_dead=int(np.count_nonzero(self._owned & is_dead)),
+            labels_dead=int(np.count_nonzero(self._reported & is_dead)),
             labels_skipped=int(np.count_nonzero(self._owned & ~is_dead & ~self._is_usable)),
         )

@@ -87,8 +87,8 @@ class Store:
             if is_backup:
                 ledger.topic_ids, ledger.positions = ledgers[0].topic_ids, ledgers[index].positions
             if origin is None:  # A file's columns say nothing of how messages are shaped.
-                mapping = Rules.of(self.settings).mapping
-                pipeline.rules = pipeline.rules.model_copy(update={"mapping": mapping})
+                mapping = Rules.of(self.settings).model_dump(include={"features", "labels"})
+                pipeline.rules = pipeline.rules.model_copy(update=mapping)
             present = None if is_backup else self._recover(number)
             if origin and index == number and not present:
                 ledger.counts = ledgers[index].counts

@@ -78,23 +78,20 @@ def describe(admin: AdminClient, names: Sequence[str]) -> dict[str, Topic]:
     return _answer(_ask(admin, names))
 
 
-def prepare(admin: AdminClient, settings: Settings, *, durable: bool = True) -> Topology:
+def prepare(admin: AdminClient, settings: Settings) -> Topology:
     """Create the app's own topics. `Unavailable` names an input that is not there yet."""
-    found = describe(admin, _watched(settings))
+    found = describe(admin, inputs(settings))
     if missing := [name for name in inputs(settings) if name not in found]:
         raise Unavailable(f"input topic {missing[0]!r} does not exist")
-    if durable:
-        partitions = max(found[name].partitions for name in settings.features_topic)
-        outputs = {
-            settings.predictions_topic: (partitions, {}),
-            settings.dead_letters_topic: (1, {"max.message.bytes": str(LARGEST_MESSAGE)}),
-            settings.incidents_topic: (1, {}),
-        }
-        for name in outputs.keys() - describe(admin, list(outputs)).keys():
-            topics.create(admin, name, *outputs[name])
-        found[settings.state_topic] = prepare_state(
-            admin, settings, settings.shard_count(partitions)
-        )
+    partitions = max(found[name].partitions for name in settings.features_topic)
+    outputs = {
+        settings.predictions_topic: (partitions, {}),
+        settings.dead_letters_topic: (1, {"max.message.bytes": str(LARGEST_MESSAGE)}),
+        settings.incidents_topic: (1, {}),
+    }
+    for name in outputs.keys() - describe(admin, list(outputs)).keys():
+        topics.create(admin, name, *outputs[name])
+    found[settings.state_topic] = prepare_state(admin, settings, settings.shard_count(partitions))
     return Topology(settings, found)
 
 
@@ -146,6 +143,17 @@ class Watch:
         # Whatever is done to the state topic, the number of shards stays.
         found.pop(self.topology.settings.state_topic, None)
         self.topology = self.topology._replace(topics={**self.topology.topics, **found})
+
+
+class FixedWatch(Watch):
+    """For the client's built-in broker, which can list its topics but not describe them."""
+
+    def __init__(self, admin: AdminClient, settings: Settings) -> None:
+        found = {name: Topic("", count) for name, count in topics.partition_counts(admin).items()}
+        super().__init__(admin, Topology(settings, found))
+
+    def poll(self) -> None:
+        pass
 
 
 def _watched(settings: Settings) -> list[str]:

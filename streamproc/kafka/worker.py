@@ -17,7 +17,7 @@ from streamproc.kafka.journal import rules_content
 from streamproc.kafka.observer import Observer
 from streamproc.kafka.rounds import Rounds
 from streamproc.kafka.shard import Output, Shard
-from streamproc.kafka.topology import Source, Watch, prepare
+from streamproc.kafka.topology import FixedWatch, Source, Watch, prepare
 from streamproc.pipeline import warm_up
 from streamproc.records.decoded import Unavailable
 from streamproc.rules import Rules
@@ -93,7 +93,9 @@ class Worker:
         while not self._stop.is_set():
             try:
                 admin = connect(self.settings) if admin is None else admin
-                return Watch(admin, prepare(admin, self.settings, durable=self._durable))
+                if not self._durable:
+                    return FixedWatch(admin, self.settings)
+                return Watch(admin, prepare(admin, self.settings))
             except Unavailable as error:
                 self._report(f"{error}; waiting")
                 self._stop.wait(_RETRY_SECONDS)
