@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from streamproc.cli.check import check
+from streamproc.cli.dead_letters import dead_letters
 from streamproc.cli.evaluate import evaluate
 from streamproc.cli.replay import replay
 from streamproc.cli.run import run
@@ -20,7 +22,9 @@ app = typer.Typer(
 app.command()(run)
 app.command()(replay)
 app.command()(evaluate)
+app.command()(check)
 app.add_typer(state, name="state")
+app.add_typer(dead_letters, name="dead-letters")
 
 
 def main() -> None:

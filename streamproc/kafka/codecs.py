@@ -2,22 +2,32 @@
 
 from collections.abc import Sequence
 
+import orjson
+
 from streamproc.arrays import Int64s
 from streamproc.config import Settings
+from streamproc.kafka import registry
 from streamproc.records.batch import Coded, Events, Labels
 from streamproc.records.decoded import Decoded, Message
 from streamproc.records.decoding import EventDecoder, LabelDecoder
+from streamproc.records.documents import Parser, parse_json
 from streamproc.records.encoding import encode_json
 from streamproc.records.predictions import Predictions
+from streamproc.records.settings import Format
 
 
 class Codecs:
     """Decodes inputs and encodes predictions. Any call may raise `Unavailable`, and no other."""
 
     def __init__(self, settings: Settings) -> None:
+        features, labels = settings.features, settings.labels
         by_topic = len(settings.features_topic) > 1
-        self._events = EventDecoder(settings.features, settings.labels, by_topic=by_topic)
-        self._labels = LabelDecoder(settings.labels)
+        self._events = EventDecoder(features, labels, parser(settings, features.format), by_topic)
+        self._labels = LabelDecoder(labels, parser(settings, labels.format))
+        self._write: registry.Writer | None = None
+        if settings.predictions.format != "json":
+            module = registry.load(settings.predictions.format)
+            self._write = module.writer(settings.registry, settings.predictions_topic)
 
     def events(self, messages: Sequence[Message], times: Int64s) -> Decoded[Events]:
         """`times` are the messages' Kafka timestamps."""
@@ -31,4 +41,11 @@ class Codecs:
         self, predictions: Predictions, ids: Sequence[str], streams: Coded
     ) -> tuple[list[bytes], list[bytes]]:
         """Keys and values. `ids` and `streams` cover all the batch's events."""
-        return encode_json(predictions, ids, streams)
+        keys, values = encode_json(predictions, ids, streams)
+        if self._write:
+            values = list(map(self._write, map(orjson.loads, values)))
+        return keys, values
+
+
+def parser(settings: Settings, name: Format) -> Parser:
+    return parse_json if name == "json" else registry.load(name).parser(settings.registry)

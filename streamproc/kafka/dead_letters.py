@@ -1,5 +1,6 @@
 """Messages that could not be used, kept whole with their cause and origin."""
 
+import re
 from typing import Any
 
 from confluent_kafka import Message
@@ -15,14 +16,14 @@ TIMESTAMP = "streamproc-timestamp"
 CUT = "streamproc-cut-from"
 """Only on a message too large to keep whole: its size in bytes."""
 
-_OURS = {CAUSE, TOPIC, PARTITION, OFFSET, TIMESTAMP, CUT}
+OURS = {CAUSE, TOPIC, PARTITION, OFFSET, TIMESTAMP, CUT}
 _KEPT_OF_OVERSIZED = 2**16
 
 
 def dead_letter(message: Message, cause: str) -> dict[str, Any]:
     """The arguments of `produce` for the dead letter of `message`."""
     key, value = message.key(), message.value()
-    headers = [(name, data) for name, data in headers_of(message) if name not in _OURS]
+    headers = [(name, data) for name, data in headers_of(message) if name not in OURS]
     origin = {
         CAUSE: cause,
         TOPIC: message.topic(),
@@ -38,3 +39,8 @@ def dead_letter(message: Message, cause: str) -> dict[str, Any]:
         headers, origin[CUT] = [], size
     headers += [(name, str(fact).encode(errors="replace")) for name, fact in origin.items()]
     return {"key": key, "value": value, "headers": headers}
+
+
+def kind_of(cause: str) -> str:
+    """What causes of one kind have in common: all but the parser's detail, or the name refused."""
+    return re.sub(r"(?<=not JSON): .*| .*(?= is past the limit)", "", cause)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import orjson
@@ -37,14 +36,6 @@ def encode_json(
             columns += [(b"," if index else b"") + name + b":", probabilities[index::known]]
         values += _lines([*columns, tail, _numerals(predictions.learned[rows]), b"}\n"])
     return keys, values
-
-
-def as_objects(
-    predictions: Predictions, ids: Sequence[str], streams: Coded
-) -> tuple[list[bytes], list[dict[str, Any]]]:
-    """Keys, and the same values as objects for a serializer."""
-    keys, values = encode_json(predictions, ids, streams)
-    return keys, list(map(orjson.loads, values))
 
 
 def _runs(predictions: Predictions) -> Iterator[tuple[slice, int]]:

@@ -18,6 +18,12 @@ def _known_source(path: str) -> str:
     return path
 
 
+def _without_password(url: str) -> str:
+    if "@" in url:
+        raise ValueError("put credentials in registry.properties, where they stay out of logs")
+    return url
+
+
 Path = Annotated[str, Field(min_length=1)]
 Source = Annotated[Path, AfterValidator(_known_source)]
 Listed = BeforeValidator(_listed)
@@ -73,7 +79,9 @@ class PredictionsFormat(Section):
 class Registry(Section):
     """`[registry]`"""
 
-    url: str | None = Field(None, description="Schema Registry's address; several with commas.")
+    url: Annotated[str, AfterValidator(_without_password)] | None = Field(
+        None, description="Schema Registry's address; several with commas."
+    )
     properties: dict[str, SecretStr | bool | int] = Field(
         {}, description="For the registry's client, such as `basic.auth.user.info`."
     )

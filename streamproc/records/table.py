@@ -18,6 +18,7 @@ _TOO_SPARSE = (
     f"it has fields that few others have, in a batch with more than the limit of "
     f"{limits.FEATURES:,} field names; if names hold data, choose with features.include"
 )
+_SAME_PATH = "a name with a dot and a nested field have the same path; rename one"
 _SPARSITY = 32
 """Cells that a table may have for each one that is filled, past `limits.SPARSE_CELLS`."""
 
@@ -54,8 +55,9 @@ class Pieces:
         self._containers = np.zeros(rows, np.int64)
 
     def reject(self, rows: Int64s, cause: str) -> None:
+        # Of several causes, the one kept must not depend on the order in which they were found.
         for row in rows.tolist():
-            self._rejected.setdefault(row, cause)
+            self._rejected[row] = min(cause, self._rejected.get(row, cause))
 
     def enter(self, rows: Int64s) -> Bools:
         """Count an object or a list in each of `rows`, and say which are still worth reading."""
@@ -107,26 +109,29 @@ class Pieces:
         for block in self._blocks:
             columns = list(map(column.get, block.names))
             if None in columns:
-                self.reject(block.rows, _TOO_SPARSE)
+                self.reject(self._wanted(block.rows), _TOO_SPARSE)
                 continue
             cells = block.rows[:, None], np.array(columns)
             numbers[cells], filled[cells] = block.numbers, True
         twice = np.flatnonzero(filled.sum(axis=1) < self._widths)
-        self.reject(twice, "a name with a dot and a nested field have the same path; rename one")
+        self.reject(self._wanted(twice), _SAME_PATH)
         return list(column), numbers
 
     def _affordable(self) -> list[str]:
         """All fields or, if a dense table of them would be huge, those that most rows have."""
         rows = len(self._widths)
-        wanted = np.ones(rows, np.bool_)
-        wanted[list(self._rejected)] = False
         uses: Counter[str] = Counter()
         for block in self._blocks:
-            if count := int(np.count_nonzero(wanted[block.rows])):
+            if count := len(self._wanted(block.rows)):
                 for name in block.names:
                     uses[name] += count
         cells = max(limits.SPARSE_CELLS, _SPARSITY * uses.total())
         return [name for name, _ in uses.most_common(cells // max(rows, 1))]
+
+    def _wanted(self, rows: Int64s) -> Int64s:
+        if not self._rejected:
+            return rows
+        return np.array([row for row in rows.tolist() if row not in self._rejected], np.int64)
 
     def _text(self, name: str) -> Coded:
         codes = np.full(len(self._widths), ABSENT, np.int32)

@@ -1,0 +1,34 @@
+"""`streamproc check`"""
+
+import shutil
+import textwrap
+from typing import TYPE_CHECKING
+
+from typer import echo, style
+
+from streamproc.cli import options
+from streamproc.errors import StreamprocError
+
+if TYPE_CHECKING:
+    from streamproc.config import Settings
+
+_COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
+_MARGIN = 19
+
+
+@options.with_settings(**options.KAFKA, model=options.Model, shards=options.Shards)
+def check(settings: "Settings") -> None:
+    """Sample the topics, write nothing, and say what `run` would do with them."""
+    from streamproc.kafka import preflight
+
+    report = preflight.check(settings)
+    # In a pipe, a finding stays on one line, for grep.
+    width = max(shutil.get_terminal_size((10**6, 0)).columns - _MARGIN, 40)
+    for level, subject, text in report.findings:
+        lines = f"\n{'':{_MARGIN}}".join(textwrap.wrap(text, width))
+        echo(f"{style(f'{level:<9}', fg=_COLOURS[level])}{subject:<10}{lines}")
+    if report.proposal:
+        echo(f"\nTry these in streamproc.toml, and check again:\n\n{report.proposal}", nl=False)
+    if not report.would_work:
+        raise StreamprocError("the app would not work with these settings; see the problems above")
+    echo("\nNothing was found that would stop the app.")

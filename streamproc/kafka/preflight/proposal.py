@@ -1,0 +1,180 @@
+"""Settings guessed from the messages themselves, where those in force do not fit."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import combinations, product
+from typing import Any, NamedTuple
+
+import orjson
+from confluent_kafka import Message
+
+from streamproc import limits
+from streamproc.config import Settings
+from streamproc.kafka.codecs import parser
+from streamproc.kafka.preflight.joining import repeated_share
+from streamproc.kafka.preflight.sample import Sample, Side
+from streamproc.records.decoded import headers_of
+from streamproc.records.documents import Document, Parser, parse_all
+from streamproc.records.rows import Rows
+from streamproc.records.settings import TopicMapping
+from streamproc.records.values import id_text
+
+_ID = re.compile(r"id$|seq|key|serial|cycle", re.IGNORECASE)
+_STREAM = re.compile(r"stream|device|machine|sensor|source|host|asset", re.IGNORECASE)
+_LABEL = re.compile(r"label|class|verdict|outcome|result|status|target|fault", re.IGNORECASE)
+_MOST_SOURCES = 12
+
+Guesses = dict[str, Any]
+Sources = tuple[str, ...]
+
+
+class Shape(NamedTuple):
+    """The guesses about one side, and the names that its rows hold, by source."""
+
+    guesses: Guesses
+    names: dict[str, list[str]]
+
+
+def propose(sample: Sample, settings: Settings) -> str:
+    """TOML for what is not yet set, or nothing."""
+    events = _shape(sample.events, settings.features, settings)
+    labels = _shape(sample.labels, settings.labels, settings)
+    is_lost = not sample.matches and bool(sample.by_id) and sample.is_exhaustive
+    if is_lost or _fails(sample.events) or _fails(sample.labels) or repeated_share(sample) > 0.5:
+        _guess_ids(events, labels)
+        if stream := _likeliest(events, _STREAM, limits.STREAMS, insist=True):
+            events.guesses["stream"] = stream
+    if settings.labels.label not in labels.names:
+        for source in labels.guesses.get("id", ()):
+            del labels.names[source]
+        labels.guesses["label"] = _likeliest(labels, _LABEL, limits.CLASSES)
+    labels.guesses.pop("include", None)
+    sections = [
+        _section("features", events.guesses, settings.features),
+        _section("labels", labels.guesses, settings.labels),
+    ]
+    if not settings.registry.url and any("format" in each.guesses for each in (events, labels)):
+        sections.append('[registry]\nurl = "http://HOST:8081"\n')
+    return "\n".join(filter(None, sections))
+
+
+def _fails(side: Side) -> bool:
+    return side.rejected.total() > side.messages / 2
+
+
+def _shape(side: Side, mapping: TopicMapping, settings: Settings) -> Shape:
+    payloads = [message.value() for message in side.newest]
+    if mapping.format == "json" and (framed := _format(payloads)):
+        return Shape({"format": framed}, {})
+    parse = parser(settings, mapping.format)
+    documents = [each for each in parse_all(payloads, parse) if isinstance(each, dict)]
+    if not documents:
+        return Shape({}, {})
+    usual = Counter(map(tuple, documents)).most_common(1)[0][0]
+    guesses = _envelope(next(each for each in reversed(documents) if tuple(each) == usual))
+    given = mapping.model_dump(include={"root", "readings"}, exclude_none=True)
+    layout = {name: guesses.get(name) for name in ("root", "readings")} | given
+    return Shape(guesses, _names(side.newest, TopicMapping(**layout), parse))
+
+
+def _format(payloads: Sequence[bytes | None]) -> str | None:
+    """Protobuf has a zero after the ID, for the first message of its file; JSON has a brace."""
+    marks = Counter(each[5:6] for each in payloads if each and each[0] == 0)
+    if marks.total() <= len(payloads) / 2:
+        return None
+    usual, count = marks.most_common(1)[0]
+    formats = {b"{": "json-schema", b"\0": "protobuf"}
+    return formats.get(usual, "avro") if count == marks.total() else "avro"
+
+
+def _envelope(document: Document) -> Guesses:
+    """Knows Kafka Connect, Debezium, Telegraf, CloudEvents, and a list of readings."""
+    root = []
+    if {"schema", "payload"} <= document.keys() and isinstance(document["payload"], dict):
+        root, document = ["payload"], document["payload"]
+    if {"op", "after"} <= document.keys():
+        root, document = [*root, "after"], document["after"] or {}
+    guesses: Guesses = {"root": ".".join(root)}
+    if not isinstance(document, dict):
+        return guesses
+    if {"fields", "tags"} <= document.keys():
+        guesses["include"] = ["fields"]
+    if {"specversion", "data"} <= document.keys():
+        guesses |= {"include": ["data"], "stream": "source"}
+    for name, value in document.items():
+        if isinstance(value, list) and value and isinstance(value[0], dict):
+            guesses.setdefault("readings", name)
+    return {name: guess for name, guess in guesses.items() if guess}
+
+
+def _names(messages: list[Message], layout: TopicMapping, parse: Parser) -> dict[str, list[str]]:
+    """The sources that hold text or a whole number in nearly every row, likely IDs first."""
+    rows = Rows(messages, layout, parse, mapped=False)
+    if not rows.documents:
+        return {}
+    headers = [f"@header.{name}" for name, _ in headers_of(rows.messages[-1])]
+    sources = [*_leaves(rows.documents[-1]), "@key", *headers]
+    names: dict[str, list[str]] = {}
+    for source in sorted(sources, key=lambda each: not (_ID.search(each) or _LABEL.search(each))):
+        values = rows.values(source)
+        if sum(type(value) in (str, int, bool) for value in values) >= 0.9 * len(values):
+            names[source] = rows.each(values, id_text, source, "")
+        if len(names) == _MOST_SOURCES:
+            break
+    return names
+
+
+def _leaves(document: Document, depth: int = 1) -> Iterator[str]:
+    for name, value in document.items():
+        if isinstance(value, str | int):
+            yield name
+        elif isinstance(value, dict) and depth < limits.NESTING:
+            yield from (f"{name}.{inner}" for inner in _leaves(value, depth + 1))
+
+
+def _guess_ids(events: Shape, labels: Shape) -> None:
+    """The simplest sources that differ from row to row, and that the two sides share most."""
+    ours, theirs = _unique(events), _unique(labels)
+    pairs = list(product(ours, theirs))
+    best = max(pairs, key=lambda pair: len(ours[pair[0]] & theirs[pair[1]]), default=None)
+    if best and ours[best[0]] & theirs[best[1]]:
+        events.guesses["id"], labels.guesses["id"] = best
+        return
+    # The newest labels may all belong to older events, so go by the names.
+    for shape, unique in ((events, ours), (labels, theirs)):
+        shape.guesses["id"] = next((each for each in unique if any(map(_ID.search, each))), ())
+
+
+def _unique(shape: Shape) -> dict[Sources, set[str]]:
+    """The IDs that each source would give, or each pair of sources that are too little alone."""
+    found: dict[Sources, set[str]] = {}
+    rows = len(next(iter(shape.names.values()), ()))
+    for source, names in shape.names.items():
+        if len(set(names)) > 0.8 * rows:
+            found[source,] = set(names)
+    weak = sorted(source for source in shape.names if (source,) not in found)
+    joined: dict[Sources, set[str]] = {
+        pair: set(map(":".join, zip(*map(shape.names.__getitem__, pair), strict=True)))
+        for pair in combinations(weak, 2)
+    }
+    return {**found, **{pair: ids for pair, ids in joined.items() if len(ids) > 0.8 * rows}}
+
+
+def _likeliest(shape: Shape, hint: re.Pattern[str], most: int, insist: bool = False) -> str | None:
+    """A source with few values: one with a likely name or, unless we insist, any that varies."""
+    counts = {source: len(set(names)) for source, names in shape.names.items()}
+    few = [s for s, n in counts.items() if n <= min(most, max(len(shape.names[s]) // 2, 2))]
+    varying = [] if insist else [source for source in few if counts[source] > 1]
+    return next(iter([*filter(hint.search, few), *varying]), None)
+
+
+def _section(name: str, guesses: Guesses, mapping: TopicMapping) -> str:
+    lines = []
+    for setting, guess in guesses.items():
+        value = guess[0] if isinstance(guess, tuple) and len(guess) == 1 else guess
+        is_default = value == setting and setting in ("id", "stream", "label")
+        if value and not is_default and setting not in mapping.model_fields_set:
+            # JSON's strings and lists are TOML's too.
+            lines.append(f"{setting} = {orjson.dumps(value).decode()}\n")
+    return "".join([f"[{name}]\n", *lines]) if lines else ""

@@ -1,0 +1,43 @@
+"""JSON Schema, in and out."""
+
+import orjson
+from confluent_kafka.schema_registry.json_schema import JSONSerializer
+
+from streamproc.kafka.registry import Writer
+from streamproc.kafka.registry.client import BY_TOPIC, FRAME, new_client, registering, schema_id
+from streamproc.records.documents import Parser, parse_json
+from streamproc.records.settings import Registry
+
+_FIELDS = {
+    "id": {"type": "string"},
+    "stream": {"type": "string"},
+    "label": {"type": ["null", "string"]},
+    "probabilities": {"type": "object", "additionalProperties": {"type": "number"}},
+    "model": {"type": "string"},
+    "labels_learned": {"type": "integer"},
+}
+PREDICTION = {
+    "$schema": "http://json-schema.org/draft-07/schema#",
+    "title": "Prediction",
+    "type": "object",
+    "properties": _FIELDS,
+    "required": list(_FIELDS),
+    # Only a closed schema can gain a field and stay backward compatible.
+    "additionalProperties": False,
+}
+
+
+def parser(settings: Registry) -> Parser:
+    """JSON needs no schema to be read. Validating would be slow, and would fetch any `$ref`."""
+
+    def parse(payload: bytes) -> object:
+        schema_id(payload)
+        return parse_json(payload[FRAME:])
+
+    return parse
+
+
+def writer(settings: Registry, topic: str) -> Writer:
+    schema = orjson.dumps(PREDICTION).decode()
+    serializer = JSONSerializer(schema, new_client(settings), conf={**BY_TOPIC, "validate": False})
+    return registering(serializer, topic)
