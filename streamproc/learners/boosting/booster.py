@@ -19,6 +19,9 @@ from streamproc.learners.boosting.splits import Splits, passes
 # Newton's step has no bound where a leaf's rows are all confidently wrong.
 _LONGEST_STEP = 10.0
 
+MOST_WORK = 250_000
+"""The bound on rounds times classes times features. Past it a fit has fewer rounds, or one."""
+
 
 class Forests(NamedTuple):
     """The forest in service and the one being fitted. Tree `t` of forest `f` is row `2t + f`."""
@@ -165,18 +168,18 @@ def begin_refit(booster: Booster, x: Array, labels: Int32s, weights: Array, step
     for label in range(len(prior)):
         prior[label] /= total
         refit.probability[label, :rows] = prior[label]
-    forests.size[spare] = _assign_trees(forests, spare, booster.plan.rounds if width else 0)
+    forests.size[spare] = _assign_trees(forests, spare, booster.plan.rounds, width)
     refit.rows[0], refit.width[0], refit.steps_left[0] = rows, width, max(steps, 1)
     refit.units_done[0], refit.credit[0] = 0, 0
 
 
 @kernel
-def _assign_trees(forests: Forests, forest: int, rounds: int) -> int:
+def _assign_trees(forests: Forests, forest: int, rounds: int, width: int) -> int:
     """Give each class that has rows one tree a round, and count the trees."""
     prior, present, size = forests.prior[forest], 0, 0
     for share in prior:
         present += share > 0
-    for _ in range(rounds):
+    for _ in range(min(rounds, max(MOST_WORK // (present * width), 1)) if width else 0):
         # Of two classes, the first needs no trees: only the difference of scores counts.
         skip = present <= 2
         for label in range(len(prior)):

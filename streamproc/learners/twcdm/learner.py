@@ -1,0 +1,120 @@
+"""The learner: a booster on the pooled chunks, under the per-stream adaptation."""
+
+from typing import Literal, NamedTuple
+
+import numpy as np
+from pydantic import Field
+
+from streamproc import limits
+from streamproc.arrays import Float32s, Float64s, Int32s, Int64s, grown
+from streamproc.compiled import kernel
+from streamproc.learners.base import Figure, Learner, Options
+from streamproc.learners.boosting.booster import Booster, advance, begin_refit, predict
+from streamproc.learners.boosting.growth import Plan
+from streamproc.learners.twcdm.adaptation import LONGEST_ROUND, Adapter, Rules, adapt, learn
+from streamproc.steps import PREDICT, Shape, Stateful, Steps
+
+BASE_MODEL = Plan(rounds=100, depth=3, rate=0.1, bins=64, l2=3.0)
+"""Without the penalty it is so sure of a small pool that a stream's tree seldom outvotes it."""
+ROWS_A_STEP = 20
+"""A refit takes one step for so many rows. A slower one would keep a stale model in service."""
+
+
+class TwcdmOptions(Options):
+    chunk: int = Field(100, ge=10, le=1000, description="Labelled rows in a stream's chunk.")
+    tree_weight: float = Field(
+        0.5, gt=0, le=100, description="The paper's lambda: the weight of a stream's own tree."
+    )
+    variant: Literal["selective", "augmented", "retrain", "baseline"] = Field(
+        "selective", description="The paper's TW-CDM, AL, Retrain or Baseline."
+    )
+    warping: bool = Field(True, description="Fit a stream's tree on its drift region, or chunk.")
+    max_streams: int = Field(
+        2000, ge=1, le=limits.STREAMS, description="The most streams with a tree of their own."
+    )
+
+
+class Pool(NamedTuple):
+    """This round's labelled rows, from all streams (equation 6)."""
+
+    x: Float64s
+    label: Int32s
+    rounds: Int64s
+    """How many rounds have ended."""
+
+
+class Model(NamedTuple):
+    retrains: bool
+    pool: Pool
+    booster: Booster
+    adapter: Adapter
+
+
+class Twcdm(Stateful[Model], Learner):
+    """TW-CDM, read causally. It makes no random choice, so the seed has no effect."""
+
+    options: TwcdmOptions
+
+    def __init__(self, options: TwcdmOptions, seed: int = 0) -> None:
+        self.options = options
+        has_trees = options.variant in ("selective", "augmented")
+        rules = Rules(
+            chunk=options.chunk,
+            tree_weight=options.tree_weight if has_trees else 0.0,
+            selective=options.variant == "selective",
+            warping=options.warping,
+        )
+        rows = LONGEST_ROUND
+        self.arrays = Model(
+            retrains=options.variant != "baseline",
+            pool=Pool(np.zeros((rows, 0)), np.zeros(rows, np.int32), np.zeros(1, np.int64)),
+            booster=Booster.empty(BASE_MODEL, rows),
+            adapter=Adapter.empty(rules, options.max_streams),
+        )
+
+    def grow(self, shape: Shape) -> None:
+        model = self.arrays
+        self.arrays = model._replace(
+            pool=model.pool._replace(x=grown(model.pool.x, 0, shape.width, fill=np.nan)),
+            booster=model.booster.grown(shape.categorical, shape.classes),
+            adapter=model.adapter.grown(shape),
+        )
+
+    def run(self, steps: Steps) -> Float32s:
+        classes = self.arrays.booster.forests.prior.shape[1]
+        scores = np.empty((np.count_nonzero(steps.label == PREDICT), classes), np.float32)
+        _run(self.arrays, steps, scores)
+        return scores
+
+    def figures(self) -> list[Figure]:
+        return self.arrays.adapter.figures()
+
+
+@kernel
+def _run(model: Model, steps: Steps, scores: Float32s) -> None:
+    retrains, pool, booster, adapter = model
+    served = 0
+    for step, label in enumerate(steps.label):
+        slot, stream, x = steps.slot[step], steps.stream[step], steps.x[step]
+        if label == PREDICT:
+            predict(booster.forests, x, scores[served])
+            adapt(adapter, slot, stream, x, scores[served])
+            served += 1
+        else:
+            rows = _pool(pool, adapter.round.labels[0], x, label)
+            ended, first = learn(adapter, slot, stream, x, label), pool.rounds[0] == 0
+            pool.rounds[0] += ended
+            # The first round may last days, so it also fits whenever its rows have doubled.
+            if (ended and (first or retrains)) or (first and rows & (rows - 1) == 0):
+                no_weights = x[:0]
+                begin_refit(booster, pool.x, pool.label[:rows], no_weights, rows // ROWS_A_STEP)
+        advance(booster)
+
+
+@kernel
+def _pool(pool: Pool, row: int, x: Float64s, label: int) -> int:
+    """Add a row, and count the rows."""
+    for feature in range(len(x)):
+        pool.x[row, feature] = x[feature]
+    pool.label[row] = label
+    return row + 1
