@@ -3,11 +3,17 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Annotated
+from functools import wraps
+from inspect import Parameter, Signature, signature
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, echo
 
+from streamproc.cli.options import Command
+from streamproc.records.files.options import DELAY, WARMUP, DataOptions
+
 if TYPE_CHECKING:
+    from streamproc.config import Settings
     from streamproc.records.files.recording import Recording
 
 Files = Annotated[
@@ -18,31 +24,46 @@ Files = Annotated[
         "Several files are parallel streams.",
     ),
 ]
-Label = Annotated[str | None, Option(metavar="COLUMN", help="The class. Default: the last column.")]
-Stream = Annotated[str | None, Option(metavar="COLUMN", help="Names each row's stream or device.")]
-Ignore = Annotated[list[str] | None, Option(metavar="COLUMN", help="Not a feature. Repeatable.")]
-Warmup = Annotated[int, Option(metavar="N", help="Rows that are labelled at once, and not scored.")]
-Delay = Annotated[
-    int | None, Option(metavar="N", help="Rows between an event and its label. Default: 1000.")
-]
-Time = Annotated[str | None, Option(metavar="COLUMN", help="When each row was seen.")]
-LabelTime = Annotated[str | None, Option(metavar="COLUMN", help="When its label came.")]
-Partitions = Annotated[int, Option(metavar="P", help="Partitions to spread the rows over.")]
-Separator = Annotated[
-    str | None, Option(metavar="CHAR", help="Between cells, or `tab`. Default: detected.")
-]
-Header = Annotated[
-    int | None, Option(metavar="LINE", help="The line of names; 0 for none. Default: detected.")
-]
-Decimal = Annotated[
-    str | None, Option(metavar="MARK", help="A point or a comma. Default: detected.")
-]
-Encoding = Annotated[
-    str | None, Option(metavar="NAME", help="Such as cp1252. Default: UTF-8 or UTF-16.")
-]
-TimeFormat = Annotated[
-    str | None, Option(metavar="FORMAT", help="For times not in ISO 8601, as '%d/%m/%Y %H:%M'.")
-]
+_DATA: dict[str, tuple[Any, str, str]] = {
+    "label": (str, "COLUMN", "The class. Default: the last column."),
+    "stream": (str, "COLUMN", "Names each row's stream or device."),
+    "ignore": (list[str], "COLUMN", "Not a feature. Repeatable."),
+    "warmup": (int, "N", f"Rows labelled at once, and not scored. Default: {WARMUP}."),
+    "delay": (int, "N", f"Rows between an event and its label. Default: {DELAY}."),
+    "time": (str, "COLUMN", "When each row was seen; instead of --delay."),
+    "label_time": (str, "COLUMN", "When its label came."),
+    "time_format": (str, "FORMAT", "For times not in ISO 8601, as '%d/%m/%Y %H:%M'."),
+    "partitions": (int, "P", "Partitions to spread the rows over. Default: 1."),
+    "separator": (str, "CHAR", "Between cells, or `tab`. Default: detected."),
+    "header": (int, "LINE", "The line of names; 0 for none. Default: detected."),
+    "decimal": (str, "MARK", "A point or a comma. Default: detected."),
+    "encoding": (str, "NAME", "Such as cp1252. Default: UTF-8 or UTF-16."),
+}
+
+
+def with_recording(command: Command) -> Command:
+    """Give a command files and the options that read them, and pass it their recording second."""
+
+    @wraps(command)
+    def with_files(settings: "Settings", files: list[str], **arguments: Any) -> None:
+        from streamproc.records.files.recording import Recording
+
+        given = {name: value for name in _DATA if (value := arguments.pop(name)) is not None}
+        command(settings, Recording.of_files(files, settings, DataOptions(**given)), **arguments)
+
+    settings, recording, *own = signature(command).parameters.values()
+    added = [
+        Parameter(
+            name,
+            Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[kind | None, Option(metavar=metavar, help=text)],
+        )
+        for name, (kind, metavar, text) in _DATA.items()
+    ]
+    files = recording.replace(name="files", annotation=Files)
+    vars(with_files)["__signature__"] = Signature([settings, files, *own, *added])
+    return with_files
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """`streamproc evaluate`"""
 
+import io
 import json
+import sys
 from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
@@ -10,22 +12,22 @@ from typer import Option, echo
 
 from streamproc.cli import data, options
 from streamproc.errors import StreamprocError
-from streamproc.records.files.options import WARMUP, DataOptions
 
 if TYPE_CHECKING:
+    from streamproc.config import Settings
     from streamproc.evaluation.offline import Evaluation
+    from streamproc.records.files.recording import Recording
 
 
+@options.with_settings(balance=options.Balance, seed=options.Seed)
+@data.with_recording
 def evaluate(
-    files: data.Files,
-    config: options.Config = None,
+    settings: "Settings",
+    recording: "Recording",
     model: Annotated[
         list[str] | None,
         Option(metavar="NAME", help="blend (default), miplosc, twcdm, wait or yours. Repeatable."),
     ] = None,
-    balance: options.Balance = None,
-    seed: options.Seed = None,
-    partitions: data.Partitions = 1,
     as_json: Annotated[bool, Option("--json", help="Print a JSON object for each model.")] = False,
     predictions: Annotated[
         Path | None, Option(metavar="OUT.csv", help="Write each row's prediction.")
@@ -36,31 +38,15 @@ def evaluate(
     save: Annotated[
         Path | None, Option(metavar="MODEL_FILE", help="Write the model, for `state import`.")
     ] = None,
-    label: data.Label = None,
-    stream: data.Stream = None,
-    ignore: data.Ignore = None,
-    warmup: data.Warmup = WARMUP,
-    delay: data.Delay = None,
-    time: data.Time = None,
-    label_time: data.LabelTime = None,
-    time_format: data.TimeFormat = None,
-    separator: data.Separator = None,
-    header: data.Header = None,
-    decimal: data.Decimal = None,
-    encoding: data.Encoding = None,
 ) -> None:
     """Score models on recorded streams, as they would do in production."""
-    reading = DataOptions.among(locals())
     if len(set(model or ())) > 1 and (predictions or save):
         raise StreamprocError(f"--{'save' if save else 'predictions'} takes one --model")
-    _check_outputs([path for path in (predictions, report, save) if path], files)
+    inputs = [source.notes.source for source in recording.sources]
+    _check_outputs([path for path in (predictions, report, save) if path], inputs)
     from streamproc import snapshot
-    from streamproc.config import load
     from streamproc.evaluation.offline import Evaluation
-    from streamproc.records.files.recording import Recording
 
-    settings = load(config, balance=balance, seed=seed)
-    recording = Recording.of_files(files, settings, reading)
     evaluation = Evaluation(recording, settings, model or (), what_if=report is not None)
     _run(evaluation, predictions)
     data.show_notes(evaluation.notes())
@@ -105,6 +91,9 @@ def _show(evaluation: "Evaluation") -> None:
 
     from streamproc.evaluation import summary
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A class's name may be in any script, whatever the terminal's.
+        sys.stdout.reconfigure(errors="backslashreplace")
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = 1000

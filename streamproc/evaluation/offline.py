@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from streamproc.config import Settings
-from streamproc.evaluation.baselines import Baselines
+from streamproc.evaluation.baselines import BaselineScores
 from streamproc.evaluation.scores import ClassScores
 from streamproc.evaluation.trial import Predicted, Trial
 from streamproc.pipeline import warm_up
@@ -47,7 +47,7 @@ class Evaluation:
         options = recording.options
         self.recording = recording
         self.settings = settings
-        self.baselines = Baselines(options)
+        self.baselines = BaselineScores(options)
         names = dict.fromkeys(models or [settings.model])
         self.trials = [Trial(name, settings, options) for name in names]
         self.undelayed: dict[str, Trial] = {}

@@ -50,5 +50,5 @@ def _write(file: IO[str], predicted: Predicted) -> None:
     )
     # Where a spreadsheet splits at semicolons or tabs, text after one could start a formula.
     splits = re.search(r"[;\t\r]", "".join([*classes, *streams.values]))
-    quoting = csv.QUOTE_ALL if splits else csv.QUOTE_MINIMAL
-    csv.writer(file, lineterminator="\n", quoting=quoting).writerows(rows)
+    quoted = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    (quoted if splits else csv.writer(file, lineterminator="\n")).writerows(rows)

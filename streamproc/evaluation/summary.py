@@ -1,5 +1,6 @@
 """An evaluation's figures as tables of text, for the terminal and for the report."""
 
+import re
 from typing import NamedTuple
 
 from streamproc.evaluation.offline import Evaluation
@@ -18,6 +19,11 @@ def percent(share: float | None) -> str:
 
 def counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
+
+
+def natural(name: str) -> str:
+    """A key that sorts class 2 before class 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
 
 
 def setting(evaluation: Evaluation) -> list[str]:
@@ -56,6 +62,6 @@ def by_class(evaluation: Evaluation) -> Grid:
     rows = [
         [name, f"{models[0][name].events:,}"]
         + [percent(share) for each in models for share in (each[name].recall, each[name].precision)]
-        for name in sorted(classes)
+        for name in sorted(classes, key=natural)
     ]
     return Grid(["Class", "Rows", *head], rows)

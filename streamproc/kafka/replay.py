@@ -4,29 +4,18 @@ import secrets
 import time
 from collections.abc import Iterator
 from itertools import chain, islice
-from typing import TypeVar
 
-import numpy as np
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
-from streamproc.arrays import Bools
 from streamproc.config import Settings
 from streamproc.errors import StreamprocError
 from streamproc.kafka import topics
 from streamproc.kafka.clients import client_config, connect
-from streamproc.kafka.headers import SEQUENCE
-from streamproc.records.batch import Coded
+from streamproc.records.decoded import SEQUENCE_HEADER
 from streamproc.records.files import messages
 from streamproc.records.files.recording import Recording
-from streamproc.records.release import Release, Schedule, keys
+from streamproc.records.release import Release, Schedule
 
-_PRODUCER = {
-    # Retries then keep each partition's order, and repeat nothing.
-    "enable.idempotence": True,
-    "linger.ms": 10,
-    "message.timeout.ms": 120_000,
-}
-Item = TypeVar("Item")
 _BURST = 500
 """The most records that share one reading of the clock."""
 
@@ -43,36 +32,33 @@ class Replay:
         self._recording = recording
         self._settings = settings
         self._rate = rate
-        self._topics = np.array([settings.features_topic[0], settings.labels_topic], object)
+        self._topics = settings.features_topic[0], settings.labels_topic
         self._id_prefix = f"{secrets.token_hex(6)}-"
+        self._started = 0.0
         self._stamp = 0
 
     def run(self) -> Iterator[None]:
         """Send everything, pausing often. It ends when Kafka has acknowledged every record."""
-        chunks = iter(self._recording)
+        releases = Schedule(self._recording.options).releases(self._recording)
         # A file that cannot be read is refused before anything is created.
-        first = next(chunks)
+        first = next(releases)
         self._create_topics()
-        config = client_config(self._settings, **_PRODUCER, on_delivery=_refuse)
-        producer = Producer(config | {"delivery.report.only.error": True})
-        schedule = Schedule(self._recording.options)
+        producer = new_producer(self._settings)
         self._started = time.monotonic()
         try:
-            try:
-                for release in chain(
-                    map(schedule.release, chain([first], chunks)), schedule.rest()
-                ):
-                    yield from self._send(producer, release)
-            except KafkaException:
-                producer.purge()
-                raise
-            finally:
-                while producer.flush(0.2):
-                    pass
-        except KafkaException as failure:
+            for release in chain([first], releases):
+                yield from self._send(producer, release)
+            # In short waits, as a long one would not hear Ctrl-C.
+            while producer.flush(0.2):
+                yield
+        except (KafkaException, StreamprocError) as failure:
+            producer.purge()
+            cause = failure
+            if isinstance(failure, KafkaException):
+                cause = StreamprocError(f"Kafka did not take a record: {failure.args[0].str()}")
             raise StreamprocError(
-                f"Kafka did not take a record: {failure.args[0].str()}. Up to {self.events:,} "
-                "events are in the topics; replaying again sends them again, under new IDs"
+                f"{cause}. Up to {self.events:,} events were sent before this; replaying again "
+                "sends them again, under new IDs"
             ) from None
 
     def _create_topics(self) -> None:
@@ -96,23 +82,23 @@ class Replay:
                 topics.create(admin, topic, wanted)
 
     def _send(self, producer: Producer, release: Release) -> Iterator[None]:
-        records = self._records(release)
+        records = messages.records(release, self._id_prefix, self.events + self.labels)
         burst = int(min(_BURST, max(1, self._rate / 100))) if self._rate else _BURST
         produce = producer.produce
         for start in range(0, len(release.is_label), burst):
             if self._rate:
                 time.sleep(max(0, self._started + self.events / self._rate - time.monotonic()))
             stamp = self._stamp = max(self._stamp, time.time_ns() // 10**6)
-            for topic, value, key, partition, sequence in islice(records, burst):
+            for is_label, value, key, partition, sequence in islice(records, burst):
                 while True:
                     try:
                         produce(
-                            topic,
+                            self._topics[is_label],
                             value,
                             key,
                             partition,
                             timestamp=stamp,
-                            headers=[(SEQUENCE, sequence)],
+                            headers=[(SEQUENCE_HEADER, sequence)],
                         )
                         break
                     except BufferError:
@@ -123,28 +109,16 @@ class Replay:
             producer.poll(0)
             yield
 
-    def _records(self, release: Release) -> Iterator[tuple[str, bytes, str, int, bytes]]:
-        """Each record's topic, value, key, partition and sequence number, in order."""
-        is_label, rows, labels = release.is_label, release.rows, release.labels
-        values = _merged(
-            is_label,
-            messages.events(release, self._id_prefix),
-            messages.labels(release, self._id_prefix),
-        )
-        label_keys = keys(Coded(labels["stream"], rows.streams.values), labels["row"])
-        sequence = (self.events + self.labels + np.arange(len(is_label))).astype(">u8")
-        return zip(
-            self._topics[is_label.astype(int)].tolist(),
-            values,
-            _merged(is_label, keys(rows.streams, release.numbers), label_keys),
-            release.record_partitions().tolist(),
-            sequence.view("V8").tolist(),
-            strict=True,
-        )
 
-
-def _merged(is_label: Bools, events: list[Item], labels: list[Item]) -> list[Item]:
-    return list(map(next, map((iter(events), iter(labels)).__getitem__, is_label.tolist())))
+def new_producer(settings: Settings) -> Producer:
+    """Its retries keep each partition's order, and repeat nothing."""
+    ours = {
+        "enable.idempotence": True,
+        "delivery.report.only.error": True,
+        "linger.ms": 10,
+        "message.timeout.ms": 120_000,
+    }
+    return Producer(client_config(settings, **ours, on_delivery=_refuse))
 
 
 def _refuse(error: KafkaError | None, message: Message) -> None:

@@ -1,6 +1,6 @@
 """When labels are released, and where records go. `evaluate` and `replay` share this schedule."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -31,12 +31,15 @@ class Release(NamedTuple):
     labels: Array
     """For each label: its `row`'s number, `stream` and `partition`, and its class as `label`."""
 
+    def merged(self, of_rows: Array, of_labels: Array) -> Array:
+        """A value for each record, in order."""
+        values = np.empty(len(self.is_label), of_rows.dtype)
+        values[~self.is_label] = of_rows
+        values[self.is_label] = of_labels
+        return values
+
     def record_partitions(self) -> Int32s:
-        """Each record's partition, in order. A label's is its row's."""
-        partitions = np.empty(len(self.is_label), np.int32)
-        partitions[self.is_label] = self.labels["partition"]
-        partitions[~self.is_label] = self.partitions
-        return partitions
+        return self.merged(self.partitions, self.labels["partition"])
 
     def streams(self) -> Coded:
         """Each row's stream, as a worker names it: a row that has none takes its partition."""
@@ -81,7 +84,7 @@ class Schedule:
             clock = numbers.astype(np.float64)
             due = clock + options.delay_rows * (numbers >= options.warmup)
 
-        columns = [numbers, rows.labels.codes, rows.streams.codes, partitions, due]
+        columns: list[Array] = [numbers, rows.labels.codes, rows.streams.codes, partitions, due]
         new = np.rec.fromarrays(columns, dtype=_LABEL)[rows.labels.codes != ABSENT]
         waiting = np.concatenate([self._waiting, new])
         waiting = waiting[np.argsort(waiting["due"], kind="stable")]
@@ -91,6 +94,11 @@ class Schedule:
         is_label[rows_before + np.arange(len(labels))] = True
         scored = (numbers >= options.warmup) & (rows.labels.codes != ABSENT)
         return Release(is_label, rows, numbers, partitions, scored, labels)
+
+    def releases(self, recording: Iterable[Labelled]) -> Iterator[Release]:
+        """All of a recording."""
+        yield from map(self.release, recording)
+        yield from self.rest()
 
     def rest(self) -> Iterator[Release]:
         """The labels that are still held when the rows have ended."""

@@ -1,6 +1,7 @@
 """What the report says. The template lays it out, and escapes every value."""
 
 from operator import itemgetter
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -33,7 +34,7 @@ def page(evaluation: Evaluation) -> bytes:
     )
     scored = evaluation.trials if evaluation.trials[0].scores.events else []
     text = environment.get_template("page.html").render(
-        sources=[source.notes.source for source in evaluation.recording.sources],
+        sources=[Path(source.notes.source).name for source in evaluation.recording.sources],
         setting=summary.setting(evaluation),
         findings=_findings(evaluation) if scored else [],
         overall=summary.overall(evaluation),
@@ -71,8 +72,9 @@ def _findings(evaluation: Evaluation) -> list[str]:
     ]
     if missed:
         more = f" and {len(missed) - 5} more" if len(missed) > 5 else ""
-        advice = "" if balance else " If rare classes matter most, try --balance."
-        findings.append(f"It catches under half of class {', '.join(missed[:5])}{more}.{advice}")
+        findings.append(f"It catches under half of class {', '.join(missed[:5])}{more}.")
+    if missed and not balance:
+        findings.append("With --balance, a rare class counts for as much as a common one.")
     return findings
 
 
@@ -87,7 +89,7 @@ def _confusion(evaluation: Evaluation, trial: Trial) -> Confusion:
     classes = evaluation.recording.classes
     counts = trial.scores.confusion(len(classes))
     common = np.argsort(-counts.sum(axis=1), kind="stable")[:_CLASSES_DRAWN]
-    drawn = sorted(common.tolist(), key=classes.__getitem__)
+    drawn = sorted(common.tolist(), key=lambda index: summary.natural(classes[index]))
     groups = [(classes[index], [index]) for index in drawn]
     if rest := [index for index in range(len(classes)) if index not in drawn]:
         groups.append((f"({len(rest)} others)", rest))

@@ -68,7 +68,8 @@ class Objects(NamedTuple):
     def raw(self, name: str) -> Sequence[Any]:
         return find_all(self.objects, name)
 
-    values = raw
+    def values(self, name: str) -> Sequence[Any]:
+        return self.raw(name)
 
     def features(self, flattener: Flattener, selection: Selection) -> Table:
         return flattener.table(self.objects)

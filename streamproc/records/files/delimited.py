@@ -19,6 +19,7 @@ _SEPARATORS = "\t;|, "
 """Where several fit, the first wins: a comma may be a decimal mark, and a space part of a date."""
 _EMPTY = "skipped as empty"
 _NOT_DATA = "skipped as a title, a repeated header or other text that is not data"
+_TOTAL = "skipped as a row of totals"
 _BROKEN = "skipped as broken, for its cells do not line up with the header"
 
 
@@ -98,12 +99,21 @@ def _sound(chunk: Sequence[Row], found: Layout, notes: Notes) -> list[Row]:
         else:
             notes.add(fault, row[0])
             broken += fault == _BROKEN
+    if kept and _is_total(kept):
+        notes.add(_TOTAL, kept.pop()[0])
     if broken > max(len(kept), 2):
         raise StreamprocError(
             f"{notes.place(chunk[0][0])}: from here, most rows do not have the header's {width} "
             "cells. Check --separator and --header, and that cells holding the separator are quoted"
         )
     return kept
+
+
+def _is_total(rows: Sequence[Row]) -> bool:
+    """Whether the last row is a spreadsheet's sum of the others."""
+    name = rows[-1][1][0]
+    named = re.fullmatch(r"(grand )?(totals?|sum):?", name.strip(), re.IGNORECASE)
+    return bool(named) and sum(cells[0] == name for _, cells in rows) == 1
 
 
 def _fault(cells: Cells, found: Layout) -> str | None:
@@ -115,5 +125,6 @@ def _fault(cells: Cells, found: Layout) -> str | None:
     if filled == 1 < width - 1 and not is_number(cells[0]):
         return _NOT_DATA
     # A lost separator runs two numbers together, and leaves the last cell empty.
-    shifted = filled < width and layout.words(cells, found.numeric)
+    texts = layout.words(cells, found.numeric) if filled < width else []
+    shifted = any(re.search(r"\d", text) and not text.startswith("#") for text in texts)
     return _BROKEN if shifted or filled > width or len(cells) < width else None

@@ -38,10 +38,10 @@ def extent(cells: Cells) -> int:
     return end
 
 
-def words(cells: Cells, numeric: Sequence[int]) -> int:
-    """How many of the `numeric` columns hold text."""
+def words(cells: Cells, numeric: Sequence[int]) -> list[str]:
+    """The cells of `numeric` columns that hold text."""
     chosen = [cells[column] for column in numeric if column < len(cells)]
-    return sum(not is_number(text) and not is_blank(text) for text in chosen)
+    return [text for text in chosen if not is_number(text) and not is_blank(text)]
 
 
 def find(sample: Sequence[Row], header_line: int | None, notes: Notes) -> Layout:
@@ -71,7 +71,7 @@ def _mostly_numbers(cells: Cells) -> bool:
 
 
 def _only_words(cells: Cells, numeric: Sequence[int]) -> bool:
-    return words(cells, numeric) > 0 and not any(map(is_number, cells))
+    return bool(words(cells, numeric)) and not any(map(is_number, cells))
 
 
 def _header(sample: Sequence[Row], width: int, numeric: Sequence[int]) -> Row | None:

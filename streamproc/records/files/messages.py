@@ -1,16 +1,37 @@
 """Released rows and labels as messages of the default JSON shape."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import orjson
 
 from streamproc.arrays import Array
 from streamproc.records.batch import ABSENT, Coded
-from streamproc.records.release import Release
+from streamproc.records.release import Release, keys
+
+Record = tuple[bool, bytes, str, int, bytes]
+"""Whether it is a label, then its value, key, partition and sequence number."""
 
 
-def events(release: Release, id_prefix: str) -> list[bytes]:
+def records(release: Release, id_prefix: str, sent: int) -> Iterator[Record]:
+    """A release's records in order, to follow `sent` earlier ones."""
+    streams, labels = release.rows.streams, release.labels
+    label_keys = keys(Coded(labels["stream"], streams.values), labels["row"])
+    columns = (
+        release.is_label,
+        release.merged(_events(release, id_prefix), _labels(release, id_prefix)),
+        release.merged(_column(keys(streams, release.numbers)), _column(label_keys)),
+        release.record_partitions(),
+        np.arange(sent, sent + len(release.is_label)).astype(">u8").view("V8"),
+    )
+    return zip(*(column.tolist() for column in columns), strict=True)
+
+
+def _column(items: Sequence[str | bytes], count: int = -1) -> Array:
+    return np.fromiter(items, object, count)
+
+
+def _events(release: Release, id_prefix: str) -> Array:
     """A message for each row. Its numbers read back exactly, and a missing one is null."""
     rows = release.rows
     cells = np.empty((rows.size, 2 + len(rows.fields)), object)
@@ -23,23 +44,23 @@ def events(release: Release, id_prefix: str) -> list[bytes]:
     return _objects(id_prefix, ["stream", *rows.fields], cells)
 
 
-def labels(release: Release, id_prefix: str) -> list[bytes]:
+def _labels(release: Release, id_prefix: str) -> Array:
     """A message for each label."""
     classes = Coded(release.labels["label"], release.rows.labels.values)
     cells = np.stack([_numerals(release.labels["row"]), _strings(classes)], axis=1)
     return _objects(id_prefix, ["label"], cells)
 
 
-def _objects(id_prefix: str, names: Sequence[str], cells: Array) -> list[bytes]:
-    """One template is filled in for all rows at once: a dict a row costs three times as much."""
+def _objects(id_prefix: str, names: Sequence[str], cells: Array) -> Array:
+    """One template is filled in for all rows at once, which spares a dict for each."""
     fields = b"".join(b"," + orjson.dumps(name).replace(b"%", b"%%") + b":%b" for name in names)
     template = b'{"id":"' + id_prefix.encode() + b'%b"' + fields + b"}\n"
-    return (template * len(cells) % tuple(cells.ravel().tolist())).splitlines()
+    return _column((template * len(cells) % tuple(cells.ravel().tolist())).splitlines())
 
 
 def _numerals(numbers: Array) -> Array:
     listed = orjson.dumps(numbers.flatten(), option=orjson.OPT_SERIALIZE_NUMPY)
-    return np.fromiter(listed[1:-1].split(b","), object, numbers.size).reshape(numbers.shape)
+    return _column(listed[1:-1].split(b","), numbers.size).reshape(numbers.shape)
 
 
 def _strings(column: Coded) -> Array:

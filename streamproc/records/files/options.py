@@ -1,8 +1,7 @@
 """How to read a recorded stream, and when to release its labels."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Any, Self
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 from streamproc.errors import StreamprocError
 
@@ -30,12 +29,6 @@ class DataOptions:
     decimal: str | None = None
     encoding: str | None = None
     time_format: str | None = None
-
-    @classmethod
-    def among(cls, arguments: Mapping[str, Any]) -> Self:
-        """The options among a command's arguments, which must name them all."""
-        given = {field.name: arguments[field.name] for field in fields(cls)}
-        return cls(**{name: value for name, value in given.items() if value is not None})
 
     def __post_init__(self) -> None:
         faults = {

@@ -1,5 +1,6 @@
 """A recording: one or more sources, read as one sequence of labelled rows."""
 
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
@@ -18,7 +19,7 @@ from streamproc.records.files.notes import Notes
 from streamproc.records.files.options import DataOptions
 from streamproc.records.files.rows import Labelled, interleaved
 from streamproc.records.files.source import STANDARD_INPUT, File
-from streamproc.records.files.spelling import is_blank, is_fraction
+from streamproc.records.files.spelling import is_blank, is_date, is_fraction
 from streamproc.records.files.times import Clock
 from streamproc.records.flatten import Flattener
 from streamproc.records.values import Unreadable, label_text, name_text, quoted
@@ -69,15 +70,18 @@ class Recording:
         notes = [message for source in self.sources for message in source.notes.messages()]
         spelled: dict[str, str] = {}
         for name in self.classes:
-            if (other := spelled.setdefault(name.casefold().rstrip("."), name)) != name:
+            plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".\0")
+            if (other := spelled.setdefault(plain, name)) != name:
                 notes.append(f"{quoted(other)} and {quoted(name)} are taken for different classes")
+        if len(self.classes) == 1:
+            notes.append(f"column {quoted(self.label)} holds one class only: check --label")
         return notes
 
     def _read(self, index: int) -> Iterator[Labelled]:
         notes, chunks = self.sources[index].notes, self.sources[index].chunks()
         if (first := next(chunks, None)) is None:
             raise StreamprocError("; ".join([f"{notes.source} has no rows", *notes.messages()]))
-        role = roles.assign(first, self._settings, self.options, notes)
+        role = roles.assign(first, self._settings, self.options, notes, self.label)
         self.label = self.label or role.label
         flattener = Flattener(role.features, self._settings.features.missing)
         clock = Clock(role.times, self.options.time_format, notes)
@@ -94,7 +98,7 @@ class Recording:
     def _labels(self, chunk: Chunk, name: str, notes: Notes) -> Coded:
         column = _named(chunk, name, _label, notes)
         if (unlabelled := np.flatnonzero(column.codes == ABSENT)).size:
-            lines = [chunk.lines[row] for row in unlabelled]
+            lines = [chunk.lines[row] for row in unlabelled.tolist()]
             notes.add(f"no label in column {quoted(name)}, so predicted but not scored", *lines)
         known = len(self.classes)
         labels = _recoded(column, self.classes, self._codes["classes"])
@@ -109,6 +113,8 @@ class Recording:
                 f"{place} is continuous ({', '.join(fractions[:3])}, ...), and streamproc "
                 f"predicts classes. {advice}"
             )
+        if self.options.label is None and all(map(is_date, self.classes)):
+            raise StreamprocError(f"{place} holds dates or times. {advice}")
         if len(self.classes) > limits.CLASSES:
             raise StreamprocError(
                 f"{place} has more than the limit of {limits.CLASSES} classes, as an ID or a "

@@ -21,8 +21,13 @@ class Roles(NamedTuple):
     features: Selection
 
 
-def assign(first: Chunk, settings: Settings, options: DataOptions, notes: Notes) -> Roles:
-    """The roles, from the options, the settings and a source's first rows, in that order."""
+def assign(
+    first: Chunk, settings: Settings, options: DataOptions, notes: Notes, earlier_label: str
+) -> Roles:
+    """The roles, from the options, the settings and a source's first rows, in that order.
+
+    By default the label is the one of an earlier source, whose columns may be in another order.
+    """
     names = first.names()
 
     def column(flag: str, name: str | None) -> list[str]:
@@ -33,7 +38,8 @@ def assign(first: Chunk, settings: Settings, options: DataOptions, notes: Notes)
             raise StreamprocError(f"{flag}: {notes.source} has an {unknown('column', name, names)}")
         return [name] if name in names else alike
 
-    [label] = column("--label", options.label) or [first.default_label()]
+    default = earlier_label if earlier_label in names else first.default_label()
+    [label] = column("--label", options.label) or [default]
     mapped = list(settings.features.stream or ["stream"])
     stream = column("--stream", options.stream) or (mapped if {*mapped} <= {*names} else [])
     times = column("--time", options.time) + column("--label-time", options.label_time)
@@ -46,7 +52,8 @@ def assign(first: Chunk, settings: Settings, options: DataOptions, notes: Notes)
     others = [label, *stream, *times, *ignored]
     for name in RESERVED:
         if name in names and name not in others:
-            notes.add(f"column {name!r} is not read: that name is never a feature's")
+            hint = f". The label is {label!r}; see --label" if name == "label" else ""
+            notes.add(f"column {name!r} is not read, as no feature has that name{hint}")
     # Naming them as parts of the ID keeps them from being features, whatever is included.
     features = settings.features.model_copy(update={"id": (*settings.features.id, *others)})
     return Roles(label, stream, times, selection(features, settings.labels))

@@ -81,15 +81,18 @@ class File:
         encoding = self._options.encoding or json.detect_encoding(start)
         lines = self._lines(data, encoding)
         head = list(islice(lines, 200))
-        opening, lines = "".join(line[:200] for line in head), chain(head, lines)
+        opening, lines = "".join(line[:200].rstrip() + "\n" for line in head), chain(head, lines)
+        if not opening.strip():
+            return iter(())
         if re.match(r"\s*\[\s*\{", opening):
             raise StreamprocError(
                 f"{self.notes.source} is a JSON array: write an object a line, as with jq -c '.[]'"
             )
-        if re.match(r"\s*\{", opening):
+        suffixes = {suffix.lower() for suffix in self._path.suffixes} if self._path else set()
+        if suffixes & {".jsonl", ".ndjson"} or re.match(r"\s*\{", opening):
             return documents.read(lines, self._mapping, self.notes)
-        is_arff = self._path is not None and ".arff" in map(str.lower, self._path.suffixes)
-        if is_arff or re.match(r"\s*(%|@relation\s)", opening, re.IGNORECASE):
+        # A long comment may hide the declaration, and a lone % may begin a CSV header.
+        if re.match(r"(?:\s*+%.*+)*+\s*+(?:@relation\s|(?<=\n)\Z)", opening, re.IGNORECASE):
             return arff.read(lines, self.notes)
         return delimited.read(lines, self._options, self.notes)
 
