@@ -92,7 +92,7 @@ class Settings(BaseSettings):
     label_timeout: Annotated[timedelta, BeforeValidator(_duration)] = Field(
         timedelta(days=30),
         gt=timedelta(0),
-        description='How long an event waits for its label: seconds, or such as "90m", "12h" or "30d".',
+        description='How long an event waits for its label, such as "90m", "12h" or "30d".',
     )
     max_pending: int = Field(
         1_000_000, ge=1, le=10**9, description="The most events that wait in one shard."

@@ -21,8 +21,8 @@ class Inputs:
     """Each has its own reader, so that the one which is ahead can simply be left unpolled."""
 
     def __init__(self, settings: Settings, codecs: Codecs) -> None:
-        self.features = Reader(settings)
-        self.labels = Reader(settings, partial(with_labels, codecs=codecs))
+        self.features = Reader(settings, settings.features_topic)
+        self.labels = Reader(settings, [settings.labels_topic], partial(with_labels, codecs=codecs))
         self.limit = 500
         """The most records that a shard takes in a round."""
         self._readers = self.features, self.labels

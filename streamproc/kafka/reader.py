@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +45,10 @@ class Reader:
     """A consumer that is in no group. Its prefetch queue is full while it is not polled."""
 
     def __init__(
-        self, settings: Settings, decode: Callable[[Buffer], Buffer] = lambda buffer: buffer
+        self,
+        settings: Settings,
+        topics: Iterable[str],
+        decode: Callable[[Buffer], Buffer] = lambda buffer: buffer,
     ) -> None:
         properties = {
             "group.id": settings.app,
@@ -63,6 +67,9 @@ class Reader:
         }
         self._consumer = Consumer(client_config(settings, **properties))
         self._decode = decode
+        with suppress(KafkaException):  # Unless it knows the leaders, an assignment stalls 0.5 s.
+            for topic in topics:
+                self._consumer.list_topics(topic, timeout=1)
         self.follow({})
 
     def follow(self, positions: Mapping[Source, int]) -> None:

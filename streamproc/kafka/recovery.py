@@ -93,6 +93,7 @@ def _read(
         end = end_offset(admin, topic, shard)
         has_run = start > 0 or any(each.metadata == COMMITTED_BY_US for each in committed)
 
+        consumer.list_topics(topic, _PATIENCE)  # Unless it knows the leader, assigning stalls.
         consumer.assign([TopicPartition(topic, shard, OFFSET_BEGINNING)])
         is_empty = True
         for value in _values(consumer, end, cancel):
