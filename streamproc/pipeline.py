@@ -10,6 +10,10 @@ from streamproc.config import Settings
 from streamproc.join import Join
 from streamproc.join.tables import Bounds, Joined
 from streamproc.model import Answers, Model
+from streamproc.monitoring.drift import Drift, Naming
+from streamproc.monitoring.incidents import Record
+from streamproc.monitoring.monitor import Monitor
+from streamproc.monitoring.report import Report
 from streamproc.records.batch import Batch, Coded, Events, Labels, keys_of
 from streamproc.records.predictions import Predictions
 from streamproc.rules import Rules, refuse_change
@@ -25,6 +29,8 @@ class Outcome(NamedTuple):
     refused_events: dict[int, str]
     """The cause, by row."""
     refused_labels: dict[int, str]
+    incidents: list[Record]
+    """The news of drift incidents that opened, grew or closed."""
 
 
 class Pipeline:
@@ -36,6 +42,7 @@ class Pipeline:
         self.join = Join(_bounds(self.rules))
         self.models: dict[str, Model] = {}
         """Those that run, and those that did: a model that is set aside keeps what it learned."""
+        self.monitor = Monitor()
         self.classes: list[str] = []
         """In the order in which they were first learned."""
         self.shape = Shape(np.zeros(0, np.bool_), classes=0, streams=0, slots=0)
@@ -50,15 +57,22 @@ class Pipeline:
         encoded = self.vocabulary.encode(batch)
         joined = self.join.run(encoded.arrivals)
         parts: list[list[Answers]] = []
+        incidents: list[Record] = []
         for part in self._parts(joined, encoded.widenings):
             done = sum(len(answers[0].label) for answers in parts)
             parts.append(self._run(part, None if served is None else served[done:]))
+            labels, published = [answers.label for answers in parts[-1]], parts[-1][0]
+            incidents += self.monitor.run(part, batch.events.times, labels, published.probabilities)
         event = joined.event[joined.steps.label == PREDICT]
         predictions = [
             _gather(name, tuple(self.classes), event, [answers[index] for answers in parts])
             for index, name in enumerate(self.rules.running)
         ]
-        return Outcome(predictions, encoded.refused_events, encoded.refused_labels)
+        return Outcome(predictions, encoded.refused_events, encoded.refused_labels, incidents)
+
+    def report(self) -> Report:
+        """The join's counts, the scores and the incidents, as plain values."""
+        return self.monitor.report(self.join)
 
     def configure(self, rules: Rules) -> None:
         """Go on under other rules, or refuse them if they do not fit what was learned."""
@@ -71,12 +85,17 @@ class Pipeline:
         if rules.labels != self.rules.labels:
             self.vocabulary.labels = Names(self.vocabulary.labels.limit)
             self.join.forget_labels()
+            self.monitor.forget_classes()
+        self.monitor.scores.forget_models()
+        if (rules.running[0], rules.balance) != (self.rules.running[0], self.rules.balance):
+            self.monitor.scores.recalibrate()
         self.rules = rules
         self.join.bounds = _bounds(rules)
         for name, options in rules.options.items():
             if name not in self.models:
                 self.models[name] = Model(name, options, rules.seed)
             self._catch_up(name)
+        self._grow_monitor()
 
     def reset_models(self, rules: Rules) -> None:
         """Forget all that was learned, keep the waiting events, and go on under any rules."""
@@ -88,6 +107,8 @@ class Pipeline:
     def keep_only_models(self) -> None:
         """Forget every event, and keep what was learned from them."""
         self.join = self.join.emptied()
+        self.monitor.forget_events()
+        self._grow_monitor()
         for model in self.models.values():
             model.predicted = 0
 
@@ -96,6 +117,10 @@ class Pipeline:
         events = other.vocabulary.decode(*other.join.waiting_events())
         no_labels = Labels(events.keys[:0], events.times[:0], Coded.of([]))
         self.process(Batch(np.zeros(len(events.times), np.bool_), events, no_labels))
+        # Neither those predictions nor any incident among those events was published.
+        self.monitor.scores.excuse(self.join.waiting_slots())
+        self.monitor.drift = Drift()
+        self._grow_monitor()
 
     def state(self) -> State:
         """The live arrays. Copy or write them before the next batch."""
@@ -108,6 +133,7 @@ class Pipeline:
         state = {"about": to_array(about)}
         state |= prefixed("vocabulary", self.vocabulary.state())
         state |= prefixed("join", self.join.state())
+        state |= prefixed("monitor", self.monitor.state())
         for index, model in enumerate(self.models.values()):
             state |= prefixed(f"model{index}", model.state())
         return state
@@ -119,6 +145,7 @@ class Pipeline:
         self = cls(Rules.model_validate(about["rules"]))
         self.vocabulary.restore(section("vocabulary", state))
         self.join.restore(section("join", state))
+        self.monitor.restore(section("monitor", state))
         self.models = {name: Model(name, options, 0) for name, options in about["models"]}
         for index, model in enumerate(self.models.values()):
             model.restore(section(f"model{index}", state))
@@ -183,6 +210,13 @@ class Pipeline:
         self.shape = Shape(categorical, len(self.classes), streams, self.join.slots)
         for name in self.rules.running:
             self.models[name].grow(self.shape)
+        self._grow_monitor()
+
+    def _grow_monitor(self) -> None:
+        vocabulary = self.vocabulary
+        fields = [column.field for column in vocabulary.columns]
+        names = Naming(vocabulary.streams.names, vocabulary.labels.names, fields)
+        self.monitor.grow(self.shape, names, self.classes, [*self.models], self.rules.running)
 
     def _number_classes(self, *upcoming: str) -> Int32s:
         """The class for each of the join's label codes. The last entry leaves `PREDICT` alone."""

@@ -1,0 +1,165 @@
+"""A worker's metrics and health. Shards are read only when someone asks."""
+
+import logging
+import math
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from threading import Event
+from typing import NamedTuple
+
+import numpy as np
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector
+
+from streamproc.arrays import Float64s
+from streamproc.config import Settings
+from streamproc.kafka import samples
+from streamproc.kafka.endpoints import listening
+from streamproc.kafka.shard import Output, Shard
+from streamproc.kafka.worker import Worker
+from streamproc.monitoring.catalogue import Sample, families
+from streamproc.monitoring.report import Histogram, Report, combined
+
+STALLED_SECONDS = 300
+"""So long that compiling on a busy machine, or waiting for Kafka's client, is not a stall."""
+_PATIENCE_SECONDS = 1.0
+_LATENCY_BOUNDS = (
+    *(0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5),
+    *(1.0, 2.5, 10.0, 60.0, 600.0, 3600.0, 86_400.0, math.inf),
+)
+
+log = logging.getLogger(__name__)
+
+
+class Latencies:
+    """A histogram that takes a whole batch at once."""
+
+    def __init__(self) -> None:
+        self._bounds = np.array(_LATENCY_BOUNDS)
+        self._counts = np.zeros(len(self._bounds), np.int64)
+        self._sum = 0.0
+
+    def add(self, seconds: Float64s) -> None:
+        self._counts += np.bincount(self._bounds.searchsorted(seconds), minlength=len(self._counts))
+        # A producer's clock may be ahead of ours.
+        self._sum += float(np.maximum(seconds, 0).sum())
+
+    def histogram(self) -> Histogram:
+        return Histogram(dict(zip(_LATENCY_BOUNDS, self._counts.tolist(), strict=True)), self._sum)
+
+
+class _Reading(NamedTuple):
+    report: Report
+    samples: list[Sample]
+
+
+class Metrics:
+    """The worker's `Observer`, and Prometheus's collector."""
+
+    def __init__(self, app: str) -> None:
+        self.url = ""
+        """Where it is served, without a path."""
+        self.processing_latency = Latencies()
+        self.event_latency = Latencies()
+        self._app = app
+        self._worker: Worker | None = None
+        self._readings: dict[int, _Reading] = {}
+        self._samples: list[Sample] = []
+        self._last_event_at: dict[int, float] = {}
+        self._has_warned = False
+        self._fresh = Event()
+        self._fresh.set()
+
+    def committed(self, shard: Shard, output: Output) -> None:
+        if len(output.event_times):
+            now = time.time()
+            self.processing_latency.add(now - output.read_at)
+            stamped = output.event_times[output.event_times > 0] / 1000
+            self.event_latency.add(now - stamped)
+            self._last_event_at[shard.number] = stamped[-1] if len(stamped) else now
+        if not self._has_warned and shard.pipeline.monitor.scores.labels_come_at_once:
+            self._has_warned = True
+            log.warning(
+                "the label delay is near zero. If labels really come later, stamp each with the "
+                "time at which it became known: otherwise the accuracy shown is too high"
+            )
+
+    def between_rounds(self, worker: Worker) -> None:
+        self._worker = worker
+        if not self._fresh.is_set():
+            self._read(worker)
+            self._fresh.set()
+
+    def report(self) -> Report | None:
+        """The sum of the worker's shards, if it has any. For any thread but the worker's."""
+        self._refresh()
+        return combined(reading.report for reading in self._readings.values())
+
+    def collect(self) -> Iterable[Metric]:
+        self._refresh()
+        own = [
+            Sample("ready", self.unready() is None),
+            Sample("processing_latency_seconds", self.processing_latency.histogram()),
+            Sample("event_latency_seconds", self.event_latency.histogram()),
+        ]
+        return families(sample.labelled(app=self._app) for sample in (*own, *self._samples))
+
+    def unhealthy(self) -> str | None:
+        """Only a loop that has stopped turning is mended by a restart."""
+        silence = time.monotonic() - self._worker.alive_at if self._worker else 0
+        return (
+            f"the worker has been stuck for {silence:.0f} s" if silence > STALLED_SECONDS else None
+        )
+
+    def unready(self) -> str | None:
+        return self.unhealthy() or (self._worker.problem() if self._worker else "starting")
+
+    def _refresh(self) -> None:
+        """Ask for fresh figures. If the worker is held up, the last ones must do."""
+        self._fresh.clear()
+        self._fresh.wait(_PATIENCE_SECONDS)
+
+    def _read(self, worker: Worker) -> None:
+        readings, found = {}, list(_ownership(worker))
+        for number, shard in worker.shards.items():
+            # What is not yet committed may be undone, and a counter must not go back.
+            reading = self._readings.get(number) if shard.output else _reading(shard)
+            if reading:
+                readings[number] = reading
+            current = (*(reading.samples if reading else ()), *self._backlog(worker, shard))
+            found += (sample.labelled(shard=number) for sample in current)
+        self._readings, self._samples = readings, found
+
+    def _backlog(self, worker: Worker, shard: Shard) -> Iterator[Sample]:
+        lags = worker.lag(shard)
+        features, labels = (
+            sum(lags.get(source, 0) for source in sources)
+            for sources in (shard.features, shard.labels)
+        )
+        yield Sample("consumer_lag_records", features, {"input": "features"})
+        yield Sample("consumer_lag_records", labels, {"input": "labels"})
+        now = time.time()
+        age = now - self._last_event_at.get(shard.number, now) if features else 0
+        yield Sample("backlog_age_seconds", max(age, 0))
+
+
+def _reading(shard: Shard) -> _Reading:
+    report = shard.pipeline.report()
+    return _Reading(report, list(samples.of_shard(shard, report)))
+
+
+def _ownership(worker: Worker) -> Iterator[Sample]:
+    recovering = worker.rounds.holdings.recovering if worker.rounds else {}
+    owned = {"running": worker.shards, "recovering": recovering, "halted": worker.halted}
+    return (Sample("shards", len(shards), {"status": status}) for status, shards in owned.items())
+
+
+@contextmanager
+def serve(settings: Settings) -> Iterator[Metrics]:
+    """Serve /metrics, /healthz and /readyz for the worker that is given this observer."""
+    metrics, registry = Metrics(settings.app), CollectorRegistry()
+    registry.register(metrics)
+    ProcessCollector(namespace="streamproc", registry=registry)
+    checks = {"/healthz": metrics.unhealthy, "/readyz": metrics.unready}
+    with listening(settings, registry, checks) as metrics.url:
+        yield metrics

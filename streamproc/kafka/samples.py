@@ -1,0 +1,122 @@
+"""A shard's state as metrics. Every label that users' data can feed has a bound."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from streamproc.kafka.shard import Shard
+from streamproc.monitoring.catalogue import Sample
+from streamproc.monitoring.report import PUBLISHED, Report, Score
+from streamproc.pipeline import Pipeline
+
+MOST_FIELDS = 20
+MOST_CAUSES = 20
+OTHER_FIELDS = "(other)"
+
+
+def of_shard(shard: Shard, report: Report) -> Iterator[Sample]:
+    yield from _records(shard.ledger.counts, report.counts)
+    yield from _unreadable(shard.pipeline.vocabulary.unreadable)
+    yield from _join(report)
+    yield from _scores(report)
+    yield from _models(shard.pipeline)
+    yield from _drift(report)
+    yield from _state(shard)
+
+
+def _each(name: str, label: str, values: Mapping[str, float]) -> Iterator[Sample]:
+    return (Sample(name, value, {label: key}) for key, value in values.items())
+
+
+def _named(counts: Mapping[str, int], kind: str, *outcomes: str) -> dict[str, int]:
+    return {outcome: counts[f"{kind}_{outcome}"] for outcome in outcomes}
+
+
+def _records(ledger: Mapping[str, int], join: Mapping[str, int]) -> Iterator[Sample]:
+    joined = {
+        "events": ("predicted", "redelivered"),
+        "labels": ("joined", "duplicate", "corrected", "ambiguous"),
+    }
+    for kind, outcomes in joined.items():
+        counts = _named(join, kind, *outcomes) | _named(ledger, kind, "skipped")
+        yield from _each(
+            f"{kind}_total", "outcome", counts | {"dead_letter": ledger[f"{kind}_dead"]}
+        )
+        yield Sample(f"{kind}_read_total", ledger[f"{kind}_read"])
+    lost = {"features": ledger["events_lost"], "labels": ledger["labels_lost"]}
+    yield from _each("records_lost_total", "input", lost)
+
+
+def _unreadable(by_field: Counter[str]) -> Iterator[Sample]:
+    """The fields that were first, not worst, so that no count moves from one series to another."""
+    named = dict(list(by_field.items())[:MOST_FIELDS])
+    others = by_field.total() - sum(named.values())
+    others += named.pop(OTHER_FIELDS, 0)
+    return _each("unreadable_values_total", "field", named | {OTHER_FIELDS: others})
+
+
+def _join(report: Report) -> Iterator[Sample]:
+    counts = report.counts
+    ended = _named(counts, "events", "labelled", "expired", "dropped", "ambiguous")
+    yield from _each("waits_ended_total", "outcome", ended)
+    yield Sample("waiting_events", counts["events_waiting"])
+    yield Sample("id_collisions_total", counts["id_collisions"])
+    yield Sample("early_labels_total", counts["labels_early"])
+    yield Sample("label_delay_seconds", report.label_delay)
+
+
+def _scores(report: Report) -> Iterator[Sample]:
+    for window, scores in (("all", report.overall), ("recent", report.recent)):
+        for predictor, score in scores.items():
+            by_class = window == "recent" or predictor == PUBLISHED
+            for sample in _score(score, by_class=by_class):
+                yield sample.labelled(predictor=predictor, window=window)
+    for events, estimate in report.estimates.items():
+        yield Sample("estimated_predictions", estimate.predictions, {"events": events})
+        yield Sample("estimated_correct_predictions", estimate.expected, {"events": events})
+
+
+def _score(score: Score, *, by_class: bool) -> Iterator[Sample]:
+    yield Sample("scored_predictions", score.scored)
+    yield Sample("correct_predictions", score.correct)
+    if score.accuracy is not None:
+        yield Sample("accuracy_ratio", score.accuracy)
+    for name, tally in score.classes.items() if by_class else ():
+        yield Sample("class_labels", tally.actual, {"class": name})
+        yield Sample("class_predictions", tally.predicted, {"class": name})
+        yield Sample("class_correct_predictions", tally.correct, {"class": name})
+
+
+def _models(pipeline: Pipeline) -> Iterator[Sample]:
+    yield Sample("learning_paused", pipeline.rules.pause_learning)
+    for index, name in enumerate(pipeline.rules.running):
+        model = pipeline.models[name]
+        yield Sample("model_info", 1, {"model": name, "role": "shadow" if index else "published"})
+        yield Sample("learned_labels", model.learned, {"model": name})
+        for figure in model.learner.figures():
+            labels = {"model": name, **dict(figure.labels)}
+            yield Sample(figure.name, figure.value, labels, figure.help)
+
+
+def _drift(report: Report) -> Iterator[Sample]:
+    yield Sample("incidents_total", report.incidents)
+    yield Sample("open_incidents", len(report.open_incidents))
+    yield from _each("drift_findings", "condition", report.conditions)
+    names = ("condition", "stream", "feature", "class")
+    causes = dict.fromkeys(
+        tuple(cause.get(name) or "" for name in names)
+        for incident in reversed(report.open_incidents)
+        for cause in incident["causes"]
+    )
+    for cause in list(causes)[:MOST_CAUSES]:
+        yield Sample("incident_cause_info", 1, dict(zip(names, cause, strict=True)))
+
+
+def _state(shard: Shard) -> Iterator[Sample]:
+    journal = shard.journal
+    sizes = {
+        "memory": sum(array.nbytes for array in shard.pipeline.state().values()),
+        "snapshot": journal.snapshot_bytes if journal else 0,
+        "journal": journal.journal_bytes if journal else 0,
+    }
+    yield from _each("state_bytes", "part", sizes)
+    yield Sample("recovery_seconds", shard.recovery_seconds)

@@ -1,0 +1,98 @@
+"""Every metric that a worker exports, learners' own figures aside. docs/metrics.md lists them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import accumulate
+from typing import NamedTuple
+
+from prometheus_client import Metric
+from prometheus_client.utils import floatToGoString
+
+from streamproc.monitoring.report import Histogram
+
+PREFIX = "streamproc_"
+
+HELP = {
+    # Records
+    "events_read_total": "Events read. A message that holds several readings counts for each.",
+    "events_total": "Events read, by what became of them.",
+    "labels_read_total": "Labels read.",
+    "labels_total": "Labels read, by what became of them. The rest have not found their event.",
+    "records_lost_total": "Records that Kafka deleted before they were read.",
+    "unreadable_values_total": "Texts in a numeric field, which were taken as missing.",
+    # The join
+    "waiting_events": "Predicted events that wait for their label.",
+    "waits_ended_total": "Predicted events that no longer wait, by why not.",
+    "id_collisions_total": "Events with the ID of one that still had no label, and other values.",
+    "early_labels_total": "Labels that came before their event, and were joined.",
+    "label_delay_seconds": "A label's timestamp less its event's.",
+    # Scores
+    "scored_predictions": "Predictions whose label has come.",
+    "correct_predictions": "Scored predictions that were right.",
+    "accuracy_ratio": "Correct over scored predictions in one shard. Absent while there are none.",
+    "class_labels": "Scored predictions whose label was this class.",
+    "class_predictions": "Scored predictions of this class.",
+    "class_correct_predictions": "Scored predictions of this class that were right.",
+    "estimated_predictions": "Published predictions that the accuracy estimate covers.",
+    "estimated_correct_predictions": "How many of those were expected to be right.",
+    # Models
+    "model_info": "1 for each running model.",
+    "learned_labels": "Labels that a model has learned.",
+    "learning_paused": "1 if labels are scored but not learned.",
+    # Drift
+    "incidents_total": "Drift incidents opened.",
+    "open_incidents": "Drift incidents that are open.",
+    "incident_cause_info": "1 for each of the first causes of the open incidents.",
+    "drift_findings": "Features, streams and classes that are in an unusual condition.",
+    # The worker
+    "processing_latency_seconds": "From reading an event to committing its prediction.",
+    "event_latency_seconds": "From an event's Kafka timestamp to committing its prediction.",
+    "consumer_lag_records": "Offsets that remain to be processed.",
+    "backlog_age_seconds": "The age of the last event processed while more remain, or else 0.",
+    "state_bytes": "The size of the state in memory, and of its snapshot and journal in Kafka.",
+    "recovery_seconds": "How long the shard's last recovery took.",
+    "shards": "Shards that this worker owns, by status.",
+    "ready": "1 if /readyz answers 200.",
+}
+_HISTOGRAMS = {"label_delay_seconds", "processing_latency_seconds", "event_latency_seconds"}
+
+
+class Sample(NamedTuple):
+    """A name that ends in `_total` is a counter's."""
+
+    name: str
+    value: float | Histogram
+    labels: Mapping[str, object] = {}
+    help: str | None = None
+    """For a name that is not in `HELP`."""
+
+    def labelled(self, **labels: object) -> "Sample":
+        return self._replace(labels={**labels, **self.labels})
+
+
+def families(samples: Iterable[Sample]) -> Iterable[Metric]:
+    """The samples as Prometheus's client wants them. A family without any is still described."""
+    found = {name: _family(name, text) for name, text in HELP.items()}
+    for sample in samples:
+        if sample.name not in found:
+            found[sample.name] = _family(sample.name, sample.help or "")
+        family = found[sample.name]
+        labels = {name: str(value) for name, value in sample.labels.items()}
+        if isinstance(sample.value, Histogram):
+            for suffix, more, value in _series(sample.value):
+                family.add_sample(family.name + suffix, labels | more, value)
+        else:
+            family.add_sample(PREFIX + sample.name, labels, sample.value)
+    return found.values()
+
+
+def _family(name: str, text: str) -> Metric:
+    kind = "counter" if name.endswith("_total") else "histogram" if name in _HISTOGRAMS else "gauge"
+    return Metric(PREFIX + name.removesuffix("_total"), text, kind)
+
+
+def _series(histogram: Histogram) -> Iterator[tuple[str, dict[str, str], float]]:
+    counts = histogram.counts
+    for bound, count in zip(counts, accumulate(counts.values()), strict=True):
+        yield "_bucket", {"le": floatToGoString(bound)}, count
+    yield "_count", {}, sum(counts.values())
+    yield "_sum", {}, histogram.seconds

@@ -1,0 +1,139 @@
+"""How right the published predictions are, beside every running model and the baselines."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from streamproc.arrays import Bools, Int64s, grown
+from streamproc.monitoring import report
+from streamproc.monitoring.baselines import Baselines
+from streamproc.monitoring.calibration import NO_BAND, new_bands
+from streamproc.monitoring.report import Estimate, Histogram, Score, Tally
+from streamproc.monitoring.scoring import (
+    DELAY_BOUNDS_MS,
+    EVENT,
+    FIRST_MODEL,
+    LAST_LABEL,
+    MAJORITY,
+    PUBLISHED,
+    RECENT,
+    TALLY,
+    TOTALS,
+    UNSCORED,
+    Board,
+    Said,
+    Verdicts,
+    score,
+)
+from streamproc.records.predictions import NO_CLASS
+from streamproc.steps import Shape, Stateful, Steps
+
+_STANDING = {report.PUBLISHED: PUBLISHED, report.MAJORITY: MAJORITY, report.LAST_LABEL: LAST_LABEL}
+_LABELS_TO_JUDGE_DELAY = 1000
+_FADED_AWAY = 1e-6
+"""Less than this of a tally is as good as none, or is what rounding left of a correction."""
+
+
+class Scores(Stateful[Board]):
+    """A null prediction is wrong. A model is scored only on the events that came while it ran."""
+
+    def __init__(self) -> None:
+        totals = np.zeros(1, TOTALS)
+        totals["weight"] = 1
+        self.arrays = Board(
+            events=np.zeros(0, EVENT),
+            guesses=np.zeros((0, FIRST_MODEL), np.int16),
+            tallies=np.zeros((FIRST_MODEL, 0, 2), TALLY),
+            totals=totals,
+            delays=np.zeros(len(DELAY_BOUNDS_MS) + 1, np.int64),
+            bands=new_bands(),
+            baselines=Baselines.empty(),
+        )
+
+    def grow(self, shape: Shape, classes: int, models: int) -> None:
+        board, predictors = self.arrays, FIRST_MODEL + models
+        guesses = grown(board.guesses, shape.slots, predictors)
+        guesses[:, board.guesses.shape[1] :] = UNSCORED
+        self.arrays = board._replace(
+            events=grown(board.events, shape.slots),
+            guesses=guesses,
+            tallies=grown(board.tallies, predictors, classes),
+            baselines=board.baselines.grown(classes, shape.streams),
+        )
+
+    def run(self, steps: Steps, delay: Int64s, is_correction: Bools, said: Said) -> Verdicts:
+        rows = np.empty((3, len(delay)), np.int32)
+        verdicts = Verdicts(rows[0], rows[1], rows[2])
+        score(self.arrays, steps, delay, is_correction, said, verdicts)
+        return verdicts
+
+    def recalibrate(self) -> None:
+        """Another model is published, whose confidence means something else."""
+        self.arrays.bands[:] = 0
+        self.arrays.events["band"] = NO_BAND
+
+    def forget_models(self) -> None:
+        board = self.arrays
+        self.arrays = board._replace(
+            guesses=board.guesses[:, :FIRST_MODEL].copy(),
+            tallies=board.tallies[:FIRST_MODEL].copy(),
+        )
+        self.recalibrate()
+
+    def forget_classes(self) -> None:
+        """The labels are to mean something else, so nothing said so far can be scored."""
+        self.excuse(slice(None))
+        self.arrays.events["truth"] = NO_CLASS
+        self.arrays.tallies[:] = 0
+        self.arrays.totals["expected_of_labelled"] = 0
+        self.arrays = self.arrays._replace(baselines=Baselines.empty())
+
+    def excuse(self, slots: Int64s | slice) -> None:
+        """Do not score the predictions that these events were given."""
+        self.arrays.guesses[slots] = UNSCORED
+        self.arrays.events["band"][slots] = NO_BAND
+        self.arrays.events["estimate"][slots] = 0
+
+    def emptied(self) -> "Scores":
+        """Scores that start from nothing, with the baselines and calibration learned so far."""
+        board, scores = self.arrays, Scores()
+        scores.arrays.totals["weight"] = board.totals["weight"]
+        scores.arrays = scores.arrays._replace(bands=board.bands, baselines=board.baselines)
+        return scores
+
+    @property
+    def labels_come_at_once(self) -> bool:
+        """Whether nearly all labels bear their event's timestamp, which flatters any model."""
+        labels, prompt = (self.arrays.totals[name][0] for name in ("labels", "prompt_labels"))
+        return bool(labels >= _LABELS_TO_JUDGE_DELAY and prompt > 0.9 * labels)
+
+    def by_predictor(
+        self, window: int, classes: Sequence[str], models: dict[str, int]
+    ) -> dict[str, Score]:
+        named = {report.model_predictor(name): row for name, row in models.items()}
+        tallies = self.arrays.tallies[:, :, window].copy().view(np.float64)
+        tallies /= self.arrays.totals["weight"][0] if window == RECENT else 1
+        tallies[tallies < _FADED_AWAY] = 0
+        scores = {}
+        for predictor, row in (_STANDING | named).items():
+            counts = zip(classes, tallies[row].reshape(-1, len(TALLY)).tolist(), strict=False)
+            scores[predictor] = Score({name: Tally(*each) for name, each in counts if any(each)})
+        return scores
+
+    def estimates(self, waiting: Int64s) -> dict[str, Estimate]:
+        board, totals = self.arrays, self.arrays.totals[0]
+        waiting = waiting[board.guesses[waiting, PUBLISHED] != UNSCORED]
+        labelled = board.tallies["actual"][PUBLISHED, :, RECENT].sum()
+        weight = totals["weight"]
+        sums = {
+            "waiting": (len(waiting), board.events["estimate"][waiting].sum(dtype=np.float64)),
+            "recent": (totals["recent"], totals["expected_of_recent"]),
+            "labelled": (labelled / weight, totals["expected_of_labelled"] / weight),
+        }
+        return {name: Estimate(*map(float, pair)) for name, pair in sums.items()}
+
+    def label_delay(self) -> Histogram:
+        bounds = [*(bound / 1000 for bound in DELAY_BOUNDS_MS), math.inf]
+        counts = dict(zip(bounds, self.arrays.delays.tolist(), strict=True))
+        return Histogram(counts, float(self.arrays.totals["delay_ms"][0]) / 1000)
