@@ -12,6 +12,8 @@ STREAMS = 250_000
 CATEGORIES = 1024
 """Levels of one text feature. Later levels are not refused: they share the last code."""
 
+ENTRIES = 2**16
+"""In one object or list that features are taken from."""
 READINGS = 10_000
 """In one message that holds a batch of them."""
 SPARSE_CELLS = 2**24

@@ -14,7 +14,7 @@ from streamproc.records.flatten import Flattener
 from streamproc.records.paths import Selection
 from streamproc.records.rows import Rows, described
 from streamproc.records.settings import FeaturesMapping, LabelsMapping, TopicMapping
-from streamproc.records.values import id_text, label_text, millis, name_text
+from streamproc.records.values import id_text, label_text, millis, millis_in_bulk, name_text
 
 
 def selection(features: FeaturesMapping, labels: LabelsMapping) -> Selection:
@@ -147,6 +147,7 @@ def _times(rows: Rows, mapping: TopicMapping, stamps: Int64s) -> Int64s:
     values = rows.values(mapping.time)
     for row in rows.replayed:
         values[row] = 0
-    times = np.array(rows.each(values, millis, described("time", mapping.time), 0), np.int64)
+    if (times := millis_in_bulk(values)) is None:
+        times = np.array(rows.each(values, millis, described("time", mapping.time), 0), np.int64)
     times[rows.replayed] = stamps[rows.replayed]
     return times

@@ -6,32 +6,48 @@ and no Python for each value. What an object gives does not depend on how it was
 
 import math
 import struct
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
-from itertools import chain, compress
-from operator import itemgetter, not_
-from typing import Any
+from itertools import chain, compress, starmap
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamproc import limits
 from streamproc.arrays import Float64s, Int64s
 from streamproc.records.paths import Selection
-from streamproc.records.table import TOO_MANY_FEATURES, Pieces, Table
+from streamproc.records.table import Pieces, Table
 from streamproc.records.values import cell, quoted
 
 _NUMERIC = frozenset({float, int, bool, type(None)})
+_TOO_MANY_ENTRIES = (
+    f"an object or a list has more entries than the limit of {limits.ENTRIES:,}; "
+    "add it to features.exclude"
+)
+_Key = str | int
 _Keys = tuple[str, ...] | range
+
+
+class _Plan(NamedTuple):
+    """How to read containers that are like a given one."""
+
+    numeric: list[_Key]
+    """Features that are probably numbers in all of them."""
+    names: list[str]
+    others: list[_Key]
+    ignored: list[_Key]
 
 
 class Flattener:
     """Reads the selected fields of objects. `missing` lists values that mean "no reading"."""
 
     def __init__(self, selection: Selection, missing: Iterable[float | str] = ()) -> None:
-        self._selection = selection
+        self._takes = lru_cache(maxsize=4 * limits.FEATURES)(selection.takes)
+        self._enters = lru_cache(maxsize=4 * limits.FEATURES)(selection.enters)
         self._missing = {cell(value) for value in missing}
-        self._fields = lru_cache(maxsize=64)(self._select)
+        self._plan = lru_cache(maxsize=32)(self._new_plan)
 
     def table(self, objects: Sequence[dict[str, Any]]) -> Table:
         """A row for each object, also for those that `Table.rejected` lists."""
@@ -45,8 +61,8 @@ class Flattener:
         rows = np.arange(max(map(len, columns.values()), default=0))
         pieces = Pieces(len(rows))
         for name, values in columns.items():
-            if self._selection.enters(name):
-                self._column(pieces, rows, values, name, self._selection.takes(name), 1)
+            if self._enters(name):
+                self._column(pieces, rows, values, name, 1)
         return pieces.assemble()
 
     def _containers(
@@ -64,60 +80,56 @@ class Flattener:
     ) -> bool:
         """Read containers of one length, unless one of them lacks a name that the first has."""
         first = values[0]
-        if len(first) > 2 * limits.FEATURES:
-            pieces.reject(rows, TOO_MANY_FEATURES)
+        if len(first) > limits.ENTRIES:
+            pieces.reject(rows, _TOO_MANY_ENTRIES)
             return True
-        keys, paths, taken, ignored = self._fields(prefix, _keys(first))
-        numeric = [
-            take and type(first[key]) in _NUMERIC for key, take in zip(keys, taken, strict=True)
-        ]
-        others = list(compress(zip(keys, paths, taken, strict=True), map(not_, numeric)))
+        kinds = map(type, first.values() if isinstance(first, dict) else first)
+        plan = self._plan(prefix, _keys(first), bytes(map(_NUMERIC.__contains__, kinds)))
         try:
-            _cells(values, ignored)
-            block = _cells(values, list(compress(keys, numeric)))
-            columns = [_cells(values, [key]) for key, _, _ in others]
+            deque(_picked(values, plan.ignored), maxlen=0)  # Only to see that they are there.
+            block = list(_picked(values, plan.numeric))
+            columns = [list(map(itemgetter(key), values)) for key in plan.others]
         except KeyError:
             return False
-        names = list(compress(paths, numeric))
-        if (numbers := _numbers(block)) is None:
-            columns += [block[start :: len(names)] for start in range(len(names))]
-            others += compress(zip(keys, paths, taken, strict=True), numeric)
-        elif names:
-            pieces.add_numbers(rows, names, self._cleaned(numbers).reshape(len(rows), -1))
-        for (_, path, take), column in zip(others, columns, strict=True):
-            self._column(pieces, rows, column, path, take, depth)
+        keys: list[_Key] = plan.others
+        if (numbers := _numbers(block, len(plan.numeric))) is None:
+            keys, columns = keys + plan.numeric, columns + list(map(list, zip(*block, strict=True)))
+        elif plan.numeric:
+            pieces.add_numbers(rows, plan.names, self._cleaned(numbers))
+        for key, column in zip(keys, columns, strict=True):
+            self._column(pieces, rows, column, f"{prefix}{key}", depth)
         return True
 
-    def _select(
-        self, prefix: str, names: _Keys
-    ) -> tuple[list[str | int], list[str], list[bool], list[str | int]]:
-        """The keys that may lead to features, their paths, which are features, and the rest."""
-        keys: list[str | int] = []
-        ignored: list[str | int] = []
-        for key in names:
-            (keys if self._selection.enters(f"{prefix}{key}") else ignored).append(key)
-        paths = [f"{prefix}{key}" for key in keys]
-        return keys, paths, list(map(self._selection.takes, paths)), ignored
+    def _new_plan(self, prefix: str, keys: _Keys, is_numeric: bytes) -> _Plan:
+        plan = _Plan([], [], [], [])
+        for key, numeric in zip(keys, is_numeric, strict=True):
+            path = f"{prefix}{key}"
+            if numeric and self._takes(path):
+                plan.numeric.append(key)
+                plan.names.append(path)
+            else:
+                (plan.others if self._enters(path) else plan.ignored).append(key)
+        return plan
 
     def _column(
-        self, pieces: Pieces, rows: Int64s, values: list[Any], path: str, taken: bool, depth: int
+        self, pieces: Pieces, rows: Int64s, values: list[Any], path: str, depth: int
     ) -> None:
         """Read values of any kind that stand at the same path."""
         kinds = set(map(type, values))
         if len(kinds) > 1 and kinds & {dict, list}:
             for chosen, alike in _grouped(values, map(type, values)):
-                self._column(pieces, rows[chosen], alike, path, taken, depth)
+                self._column(pieces, rows[chosen], alike, path, depth)
         elif kinds & {dict, list}:
             if kinds == {list}:
                 _refuse_batches(pieces, rows, values, path)
             if (within := pieces.enter(rows)).any():
                 values = list(compress(values, within.tolist()))
                 self._containers(pieces, rows[within], values, path + ".", depth + 1)
-        elif taken:
+        elif values and self._takes(path):
             self._scalars(pieces, rows, values, path)
 
     def _scalars(self, pieces: Pieces, rows: Int64s, values: list[Any], path: str) -> None:
-        numbers = _numbers(values)
+        numbers = None if isinstance(values[0], str) else _numbers([values], len(values))
         if numbers is None:
             # Each distinct value is read once.
             code = {value: index for index, value in enumerate(dict.fromkeys(values))}
@@ -125,7 +137,7 @@ class Flattener:
             cells = [math.nan if each in self._missing else each for each in map(cell, code)]
             numbers = np.array([math.nan if isinstance(c, str) else c for c in cells])[codes]
             pieces.add_texts(rows, path, codes, [c if isinstance(c, str) else None for c in cells])
-        pieces.add_numbers(rows, [path], self._cleaned(numbers)[:, None])
+        pieces.add_numbers(rows, [path], self._cleaned(numbers).reshape(-1, 1))
 
     def _cleaned(self, numbers: Float64s) -> Float64s:
         # Adding zero turns -0.0 into 0.0, so that equal readings have equal bytes.
@@ -152,25 +164,27 @@ def _grouped(
     return ((chosen, [values[position] for position in chosen]) for chosen in groups.values())
 
 
-def _cells(containers: Sequence[Any], keys: Sequence[str | int]) -> list[Any]:
-    """The values under `keys`, row by row."""
+def _picked(containers: Sequence[Any], keys: Sequence[_Key]) -> Iterable[tuple[Any, ...]]:
+    """The values under `keys`, a tuple a row."""
     if not keys:
-        return []
+        return ()
     rows = map(itemgetter(*keys), containers)
-    return list(rows if len(keys) == 1 else chain.from_iterable(rows))
+    return zip(rows) if len(keys) == 1 else rows
 
 
-def _numbers(values: list[Any]) -> Float64s | None:
-    """The values as an array, if all are numbers or null. numpy alone would also accept text."""
+def _numbers(rows: Sequence[Sequence[Any]], width: int) -> Float64s | None:
+    """The rows as an array, if they hold only numbers and nulls. numpy would also accept text."""
     try:
-        return np.frombuffer(struct.Struct(f"{len(values)}d").pack(*values))
+        numbers = np.frombuffer(b"".join(starmap(struct.Struct(f"{width}d").pack, rows)))
     except struct.error:
-        if not _NUMERIC.issuperset(map(type, values)):
+        cells = list(chain.from_iterable(rows))
+        if not _NUMERIC.issuperset(map(type, cells)):
             return None
-    try:
-        return np.fromiter(values, np.float64, len(values))
-    except OverflowError:
-        return None
+        try:
+            numbers = np.fromiter(cells, np.float64, len(cells))
+        except OverflowError:
+            return None
+    return numbers.reshape(len(rows), width)
 
 
 def _refuse_batches(pieces: Pieces, rows: Int64s, lists: list[list[Any]], path: str) -> None:

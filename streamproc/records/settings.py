@@ -1,14 +1,21 @@
 """The settings that say how messages are shaped."""
 
+import json
 import re
+from contextlib import suppress
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
+from pydantic_settings import NoDecode
 
 Format = Literal["json", "avro", "protobuf", "json-schema"]
 
 
 def _listed(value: object) -> object:
+    """One value stands for a list of one. In a variable, a list is written as JSON."""
+    if isinstance(value, str) and value.startswith("["):
+        with suppress(ValueError):
+            return json.loads(value)
     return value if isinstance(value, list | tuple) else [value]
 
 
@@ -41,7 +48,7 @@ class TopicMapping(Section):
         None, description="The object that other paths start in. If it is null, skip the message."
     )
     readings: Path | None = Field(None, description="A list of objects that are each a record.")
-    id: Annotated[tuple[Source, ...], Listed] = Field(
+    id: Annotated[tuple[Source, ...], NoDecode, Listed] = Field(
         (), description="One source, or several joined by `:`. Default: `id`, or else the key."
     )
     time: Source | None = Field(None, description="Default: the message's Kafka timestamp.")
@@ -50,16 +57,16 @@ class TopicMapping(Section):
 class FeaturesMapping(TopicMapping):
     """`[features]`"""
 
-    stream: Annotated[tuple[Source, ...], Listed] = Field(
+    stream: Annotated[tuple[Source, ...], NoDecode, Listed] = Field(
         (), description="Default: `stream`, or else the partition; with several topics, the topic."
     )
-    include: Annotated[tuple[Path, ...], Listed] = Field(
+    include: Annotated[tuple[Path, ...], NoDecode, Listed] = Field(
         (), description="The fields that are features; `*` matches anything. Default: all."
     )
-    exclude: Annotated[tuple[Path, ...], Listed] = Field(
+    exclude: Annotated[tuple[Path, ...], NoDecode, Listed] = Field(
         (), description="Fields that are not features; `*` matches anything."
     )
-    missing: Annotated[tuple[float | str, ...], Listed] = Field(
+    missing: Annotated[tuple[float | str, ...], NoDecode, Listed] = Field(
         (), description='Values that mean "no reading", such as -200 or "N/A".'
     )
 

@@ -11,7 +11,7 @@ from streamproc.arrays import Bools, Float64s, Int32s, Int64s
 from streamproc.records.batch import ABSENT, Coded
 from streamproc.records.values import quoted
 
-TOO_MANY_FEATURES = (
+_TOO_MANY = (
     f"it has more fields than the limit of {limits.FEATURES:,}; choose some with features.include"
 )
 _TOO_SPARSE = (
@@ -63,7 +63,7 @@ class Pieces:
         """Count an object or a list in each of `rows`, and say which are still worth reading."""
         self._containers[rows] += 1
         within = np.maximum(self._containers[rows], self._widths[rows]) <= limits.FEATURES
-        self.reject(rows[~within], TOO_MANY_FEATURES)
+        self.reject(rows[~within], _TOO_MANY)
         return within
 
     def add_numbers(self, rows: Int64s, names: list[str], numbers: Float64s) -> None:
@@ -90,7 +90,7 @@ class Pieces:
         self._texts[name].append(_Texts(rows, column))
 
     def assemble(self) -> Table:
-        self.reject(np.flatnonzero(self._widths > limits.FEATURES), TOO_MANY_FEATURES)
+        self.reject(np.flatnonzero(self._widths > limits.FEATURES), _TOO_MANY)
         rows, blocks = len(self._widths), self._blocks
         fields = list(dict.fromkeys(name for block in blocks for name in block.names))
         whole = all(len(block.rows) == rows for block in blocks)

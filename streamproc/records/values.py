@@ -2,9 +2,14 @@
 
 import math
 import re
+from bisect import bisect_right
 from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import numpy as np
 
 from streamproc import limits
+from streamproc.arrays import Int64s
 
 _NUMBER = re.compile(
     r"[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d++)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII
@@ -12,6 +17,9 @@ _NUMBER = re.compile(
 _WHOLE = re.compile(r"(-?\d+)\.0+", re.ASCII)
 _WORDS = {"": math.nan, "true": 1.0, "false": 0.0}
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_LARGEST = (1e11, 1e14, 1e17, 1e20)
+_IN_MILLIS = (1e3, 1.0, 1e-3, 1e-6)
+"""For seconds, milliseconds, microseconds and nanoseconds."""
 
 
 class Unreadable(ValueError):
@@ -85,7 +93,19 @@ def millis(value: object) -> int:
         return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(milliseconds=1)
     if math.isnan(time):
         raise Unreadable("is missing")
-    for per_second in (1, 1e3, 1e6, 1e9):
-        if abs(time) < 1e11 * per_second:
-            return round(time * 1000 / per_second)
-    raise Unreadable("is too large to be a time")
+    unit = bisect_right(_LARGEST, abs(time))
+    if unit == len(_LARGEST):
+        raise Unreadable("is too large to be a time")
+    return round(time * _IN_MILLIS[unit])
+
+
+def millis_in_bulk(values: list[Any]) -> Int64s | None:
+    """`millis` of each value, if all are numbers that it accepts."""
+    if not set(map(type, values)) <= {int, float}:
+        return None
+    try:
+        times = np.array(values, np.float64)
+        scaled = times * np.take(_IN_MILLIS, np.searchsorted(_LARGEST, abs(times), side="right"))
+    except (OverflowError, IndexError):
+        return None
+    return np.rint(scaled).astype(np.int64)

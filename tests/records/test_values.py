@@ -1,0 +1,67 @@
+import math
+
+import pytest
+
+from streamproc.records.values import Unreadable, cell, id_text, label_text, millis
+
+
+@pytest.mark.parametrize(
+    ("value", "meant"),
+    [
+        ("21.5", 21.5),
+        (" -1e3 ", -1000),
+        (".5", 0.5),
+        (True, 1),
+        ("FALSE", 0),
+        (4294967284, 4294967284),
+        (1e308, 1e308),
+        ("rough", "rough"),
+        ("1_000", "1_000"),
+        ("٣", "٣"),
+    ],
+)
+def test_a_value_is_read_as_meant(value, meant):
+    assert cell(value) == meant
+
+
+@pytest.mark.parametrize("value", [None, "", " ", "NaN", "-inf", "1e999", math.inf, 10**400])
+def test_what_is_no_finite_number_and_no_word_is_missing(value):
+    assert math.isnan(cell(value))
+
+
+def test_spellings_of_one_number_are_one_class():
+    assert {label_text(value) for value in (1, 1.0, "1", "1.0", " 1 ")} == {"1"}
+    assert [label_text(value) for value in (True, 1.5, "01")] == ["true", "1.5", "01"]
+
+
+def test_an_id_is_the_same_as_number_or_text_but_text_is_never_changed():
+    assert {id_text(value) for value in (7, 7.0, "7")} == {"7"}
+    assert [id_text(value) for value in ("007", "7.0", 2**63)] == ["007", "7.0", str(2**63)]
+
+
+def test_an_id_that_lost_digits_is_refused():
+    with pytest.raises(Unreadable, match="as text"):
+        id_text(1.2345678901234568e29)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        1790000000.25,
+        "1790000000.25",
+        1790000000250,
+        1790000000250_000,
+        1790000000250_000_000,
+        "2026-09-21T14:13:20.25Z",
+        "2026-09-21 14:13:20.250",
+        "2026-09-21T16:13:20.250000000+02:00",
+    ],
+)
+def test_a_time_is_the_same_in_every_unit_and_zone(value):
+    assert millis(value) == 1790000000250
+
+
+@pytest.mark.parametrize("value", [None, "yesterday", 1e30, {}])
+def test_what_is_no_time_is_refused(value):
+    with pytest.raises(Unreadable):
+        millis(value)
