@@ -6,9 +6,11 @@ import typer
 
 from streamproc.cli.check import check
 from streamproc.cli.dead_letters import dead_letters
+from streamproc.cli.demo import demo
 from streamproc.cli.evaluate import evaluate
 from streamproc.cli.replay import replay
 from streamproc.cli.run import run
+from streamproc.cli.simulate import simulate
 from streamproc.cli.state import state
 from streamproc.errors import StreamprocError
 
@@ -19,10 +21,12 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.command()(demo)
 app.command()(run)
 app.command()(replay)
 app.command()(evaluate)
 app.command()(check)
+app.command()(simulate)
 app.add_typer(state, name="state")
 app.add_typer(dead_letters, name="dead-letters")
 
