@@ -12,7 +12,15 @@ from streamproc.arrays import copied
 from streamproc.steps import PREDICT, Shape
 from tests.learners.steps import accuracy, blobs, delayed, drive, take
 
-PLUGINS = {}
+PLUGINS = {
+    "river": {"plugin": "river.tree.HoeffdingTreeClassifier", "params": {"grace_period": 50}},
+    "river-staged": {
+        "plugin": "river.naive_bayes.GaussianNB",
+        "pseudo_labels": True,
+        "corrections": True,
+    },
+    "sklearn": {"plugin": "sklearn.linear_model.SGDClassifier", "params": {"loss": "log_loss"}},
+}
 TEXT = (2,)
 
 
@@ -177,13 +185,16 @@ def test_one_spike_costs_under_half_a_point(built_in, row, spike):
 
 def test_a_corrected_label_is_learned(name):
     x, y = blobs(600, classes=2, spread=0.5)
-    steps = delayed(x, y)
-    # Every label comes wrong at first, and is then put right twice over.
-    learn = steps.label != PREDICT
-    steps = take(steps, np.repeat(np.arange(len(learn)), np.where(learn, 3, 1)))
-    first = np.flatnonzero(steps.label != PREDICT)[::3][2:]
-    steps.label[first] = 1 - steps.label[first]
-    assert accuracy(drive(new(name), steps), y, since=300) > 0.7
+    right = delayed(x, y)
+    mistaken = (right.label != PREDICT) & (np.arange(len(right.label)) > 100)
+    wrong = right._replace(label=np.where(mistaken, 1 - right.label, right.label))
+    mended = take(wrong, np.repeat(np.arange(len(mistaken)), 1 + mistaken))
+    mended.label[np.cumsum(1 + mistaken) - 1] = right.label
+
+    def belief_in_the_truth(steps):
+        return drive(new(name), steps)[np.arange(len(y)), y][300:].mean()
+
+    assert belief_in_the_truth(mended) > belief_in_the_truth(wrong) + 0.1
 
 
 def test_wide_rows_and_many_classes_fit_in_memory(built_in):

@@ -24,7 +24,7 @@ _FAR = np.float32(1e30)
 
 
 class Clusters(NamedTuple):
-    count: Int64s
+    size: Int64s
     """One number: the clusters in use, which come first."""
     centre: Float32s
     """By column and then cluster, so that distances vectorise."""
@@ -49,7 +49,7 @@ class Clusters(NamedTuple):
 
     def grown(self, width: int, capacity: int) -> "Clusters":
         by_cluster = (grown(array, capacity) for array in self[2:])
-        return self._make([self.count, grown(self.centre, width, capacity), *by_cluster])
+        return Clusters(self.size, grown(self.centre, width, capacity), *by_cluster)
 
 
 @inline_kernel
@@ -60,7 +60,7 @@ def radius(width: int) -> float:
 @inline_kernel
 def measure(clusters: Clusters, point: Float32s) -> None:
     """Begin a search from `point`. Each `next_nearest` then gives one more neighbour."""
-    distance = clusters.distance[: clusters.count[0]]
+    distance = clusters.distance[: clusters.size[0]]
     distance[:] = 0
     for column in range(len(point)):
         value, centres = point[column], clusters.centre[column]
@@ -72,7 +72,7 @@ def measure(clusters: Clusters, point: Float32s) -> None:
 @inline_kernel
 def next_nearest(clusters: Clusters) -> int:
     """The nearest cluster that this search has not given yet. There must be one."""
-    nearest = _least(clusters.distance, clusters.count[0])
+    nearest = _least(clusters.distance, clusters.size[0])
     clusters.distance[nearest] = _FAR
     return nearest
 
@@ -83,9 +83,9 @@ def update(clusters: Clusters, point: Float32s, label: int) -> bool:
 
     The cause of a mismatch always starts a new cluster, centred on itself.
     """
-    if clusters.count[0] > 0:
+    if clusters.size[0] > 0:
         measure(clusters, point)
-        nearest = _least(clusters.distance, clusters.count[0])
+        nearest = _least(clusters.distance, clusters.size[0])
         if clusters.distance[nearest] <= radius(len(point)) ** 2:
             if clusters.label[nearest] == label:
                 _absorb(clusters, nearest, point)
@@ -103,13 +103,13 @@ def update(clusters: Clusters, point: Float32s, label: int) -> bool:
 def fade(clusters: Clusters, labels: int) -> None:
     """Apply the decay of so many labels, and remove the clusters that have expired."""
     factor = np.float32(DECAY**labels)
-    for cluster in range(clusters.count[0] - 1, -1, -1):
+    for cluster in range(clusters.size[0] - 1, -1, -1):
         clusters.own[cluster] *= factor
         # Cutting the tail keeps denormal numbers, which are slow, out of the weights.
         clusters.foreign[cluster] = max(clusters.foreign[cluster] * factor, 1e-20)
         if clusters.own[cluster] < EXPIRY:
-            clusters.count[0] -= 1
-            _move(clusters, clusters.count[0], cluster)
+            clusters.size[0] -= 1
+            _move(clusters, clusters.size[0], cluster)
 
 
 @inline_kernel
@@ -128,10 +128,10 @@ def _least(values: Float32s, count: int) -> int:
 @inline_kernel
 def _vacancy(clusters: Clusters) -> int:
     """A place for a new cluster: in a full system, that of the most faded one."""
-    count = int(clusters.count[0])
+    count = int(clusters.size[0])
     if count == len(clusters.label):
         return _least(clusters.own, count)
-    clusters.count[0] += 1
+    clusters.size[0] += 1
     return count
 
 
@@ -150,9 +150,8 @@ def _absorb(clusters: Clusters, cluster: int, point: Float32s) -> None:
     clusters.own[cluster] += 1
     rate = np.float32(1) / clusters.points[cluster]
     for column in range(len(point)):
-        clusters.centre[column, cluster] += rate * (
-            point[column] - clusters.centre[column, cluster]
-        )
+        gap = point[column] - clusters.centre[column, cluster]
+        clusters.centre[column, cluster] += rate * gap
 
 
 @inline_kernel

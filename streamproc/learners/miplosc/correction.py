@@ -3,12 +3,12 @@
 import math
 
 from streamproc.arrays import Float32s, Int64s, UInt64s
-from streamproc.compiled import vector_kernel
 from streamproc.learners.miplosc.clusters import Clusters, measure, next_nearest, radius
+from streamproc.learners.miplosc.inlining import inline_kernel
 from streamproc.learners.random import poisson, uniform
 
 
-@vector_kernel
+@inline_kernel
 def oriented_synthetic_correction(
     used: Clusters,
     centre: Float32s,
@@ -22,7 +22,7 @@ def oriented_synthetic_correction(
     `neighbours` is scratch space for k clusters of M_U. The fewer of them share the `label`, the
     worse the classifier knows this region, and the more points it gets.
     """
-    k = min(len(neighbours), used.count[0] - 1)
+    k = min(len(neighbours), used.size[0] - 1)
     measure(used, centre)
     next_nearest(used)  # The new cluster itself.
     alike = 0
@@ -36,7 +36,7 @@ def oriented_synthetic_correction(
     return count
 
 
-@vector_kernel
+@inline_kernel
 def _point_towards(
     used: Clusters, centre: Float32s, neighbours: Int64s, random: UInt64s, point: Float32s
 ) -> None:

@@ -1,8 +1,17 @@
 """Kernels that are compiled into their callers."""
 
-from streamproc.compiled import Function, _compile
+from typing import cast
+
+from numba.extending import register_jitable
+
+from streamproc.compiled import Function
 
 
 def inline_kernel(function: Function) -> Function:
-    """Compile a `vector_kernel` for an inner loop, where passing its arrays would cost the most."""
-    return _compile(function, fastmath=True, forceinline=True)
+    """A part of a `vector_kernel`. Called from Python, it is plain Python.
+
+    Passing a large tuple of arrays costs more than a small kernel's work, and compiling a Python
+    entry point for one takes longer than compiling its body. This avoids both.
+    """
+    options = {"_nrt": False, "fastmath": True, "forceinline": True, "error_model": "numpy"}
+    return cast(Function, register_jitable(**options)(function))

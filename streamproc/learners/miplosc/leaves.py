@@ -8,8 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Float32s, Float64s, Int32s, grown
-from streamproc.compiled import vector_kernel
+from streamproc.arrays import Array, Float32s, Float64s, Int32s, grown
 from streamproc.learners.miplosc.inlining import inline_kernel
 
 LEVELS = 64
@@ -46,14 +45,16 @@ class Leaves(NamedTuple):
 
     @classmethod
     def empty(cls) -> "Leaves":
-        plain = [np.zeros((0,) * axes) for axes in (1, 1, 2, 2, 2)]
-        numeric = [np.zeros((0, 0, 0), np.float32) for _ in range(5)]
-        return cls._make([*plain, *numeric, np.zeros((0, 0, 0, LEVELS), np.float32)])
+        arrays: list[Array] = [np.zeros((0,) * axes) for axes in (1, 1, 2, 2, 2)]
+        arrays += [np.zeros((0, 0, 0), np.float32) for _ in range(5)]
+        arrays.append(np.zeros((0, 0, 0, LEVELS), np.float32))
+        return cls(*arrays)
 
     def grown(self, leaves: int, classes: int, numbers: int, codes: int) -> "Leaves":
         shape = (leaves, classes, numbers)
-        others = [grown(array, *shape[: array.ndim]) for array in self[:-1]]
-        return self._make([*others, grown(self.levels, leaves, classes, codes)])
+        arrays: list[Array] = [grown(array, *shape[: array.ndim]) for array in self[:-1]]
+        arrays.append(grown(self.levels, leaves, classes, codes))
+        return Leaves(*arrays)
 
 
 @inline_kernel
@@ -110,7 +111,7 @@ def learn(
     _cache_log_peak(leaves, leaf, label)
 
 
-@vector_kernel
+@inline_kernel
 def clear(leaves: Leaves, leaf: int, inherited: Float64s) -> None:
     """Start a leaf that knows only its `inherited` class weights."""
     leaves.bayes_lead[leaf] = leaves.untried[leaf] = 0

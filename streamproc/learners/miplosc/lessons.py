@@ -34,9 +34,9 @@ class Lessons(NamedTuple):
 
     def without_categories(self, numeric: Int64s) -> "Lessons":
         """With only the `numeric` columns in `point`."""
-        return (
-            self._replace(point=self.point.take(numeric, axis=1)) if self.codes.shape[1] else self
-        )
+        if len(numeric) == self.point.shape[1]:
+            return self
+        return self._replace(point=self.point.take(numeric, axis=1))
 
 
 class Past(NamedTuple):
@@ -59,7 +59,7 @@ class Preparer(Stateful[Past]):
         self._row = np.zeros(shape.width)
 
     def run(self, steps: Steps) -> Lessons:
-        lessons = Lessons.empty(*steps.x.shape, len(self._categorical))
+        lessons = Lessons.empty(len(steps.label), len(self._row), len(self._categorical))
         _prepare(self.arrays, steps, self._categorical, self._row, lessons)
         return lessons
 

@@ -10,7 +10,7 @@ UNRELIABLE = -1
 @inline_kernel
 def immediate_pseudo_label(truth: Clusters, point: Float32s, k: int) -> int:
     """The class of the `k` nearest micro-clusters of M_T if they agree, or else `UNRELIABLE`."""
-    if truth.count[0] < k:
+    if truth.size[0] < k:
         return UNRELIABLE
     measure(truth, point)
     label = int(truth.label[next_nearest(truth)])

@@ -4,8 +4,9 @@ import math
 from typing import NamedTuple
 
 from streamproc.arrays import Float64s
-from streamproc.compiled import kernel
+from streamproc.learners.miplosc.inlining import inline_kernel
 from streamproc.learners.miplosc.leaves import LEVELS, Leaves
+from streamproc.learners.scaling import FENCE
 
 CANDIDATES = 10
 """Thresholds tried in a numeric column, evenly spaced over the range that the leaf has seen."""
@@ -24,7 +25,7 @@ class Split(NamedTuple):
     """One less the Gini impurity that remains, or 0 if there is no split to make."""
 
 
-@kernel
+@inline_kernel
 def choose_split(leaves: Leaves, leaf: int, left: Float64s) -> Split:
     """The best split, if it is surely better than any on another column, or as good as tied."""
     best, runner_up = Split(0, 0.0, 0.0), 0.0
@@ -43,7 +44,7 @@ def choose_split(leaves: Leaves, leaf: int, left: Float64s) -> Split:
     return best if best.merit - runner_up > bound or bound < TIE else Split(0, 0.0, 0.0)
 
 
-@kernel
+@inline_kernel
 def weigh_left(leaves: Leaves, leaf: int, column: int, value: float, left: Float64s) -> None:
     """Write how much of each class's weight a split would send left."""
     for label in range(len(left)):
@@ -56,16 +57,15 @@ def weigh_left(leaves: Leaves, leaf: int, column: int, value: float, left: Float
             left[label] = seen
         else:
             spread = math.sqrt(2 * leaves.variance[leaf, label, column] + 1e-30)
-            left[label] = (
-                seen * 0.5 * math.erfc((leaves.mean[leaf, label, column] - value) / spread)
-            )
+            above = (leaves.mean[leaf, label, column] - value) / spread
+            left[label] = seen * 0.5 * math.erfc(above)
 
 
-@kernel
+@inline_kernel
 def _best_in_column(leaves: Leaves, leaf: int, column: int, left: Float64s) -> Split:
     first, stride, count = 0.0, 1.0, LEVELS
     if column >= 0:
-        low, high = math.inf, -math.inf
+        low, high = FENCE, -FENCE
         for label in range(len(left)):
             if leaves.seen[leaf, label] > 0:
                 low = min(low, leaves.low[leaf, label, column])
@@ -82,7 +82,7 @@ def _best_in_column(leaves: Leaves, leaf: int, column: int, left: Float64s) -> S
     return best
 
 
-@kernel
+@inline_kernel
 def _purity(seen: Float64s, left: Float64s) -> float:
     """One less the branches' weighted Gini impurity, or 0 if either is too small."""
     on_left = on_right = left_squares = right_squares = 0.0

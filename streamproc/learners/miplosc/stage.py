@@ -78,7 +78,7 @@ class Stage(Stateful[Memory]):
             truth=Clusters.empty(),
             used=Clusters.empty(),
             pseudo_label=np.zeros(0, np.int32),
-            counts=Counts._make(np.zeros(1, np.int64) for _ in Counts._fields),
+            counts=Counts(*(np.zeros(1, np.int64) for _ in Counts._fields)),
             random=generator(seed, purpose=1),
         )
 
@@ -125,8 +125,8 @@ class Stage(Stateful[Memory]):
         warming_up = int(counts.labels[0] < WARM_UP)
         return [
             Figure("warming_up", f"1 until the micro-clusters have {WARM_UP} labels.", warming_up),
-            Figure(*clusters, memory.truth.count.item(), (("system", "truth"),)),
-            Figure(*clusters, memory.used.count.item(), (("system", "used"),)),
+            Figure(*clusters, memory.truth.size.item(), (("system", "truth"),)),
+            Figure(*clusters, memory.used.size.item(), (("system", "used"),)),
             Figure("pseudo_labels_total", "Pseudo-labels learned.", counts.pseudo_labels.item()),
             Figure(*checked, counts.confirmed.item(), (("result", "right"),)),
             Figure(*checked, counts.refuted.item(), (("result", "wrong"),)),
@@ -141,11 +141,10 @@ def miplosc(
 ) -> tuple[int, int]:
     """Algorithm 1. Gives the lessons taken and those written: it stops when `out` may overflow."""
     written = 0
-    for row in range(len(slots)):
+    for row, label in enumerate(lessons.label):
         if written + 1 + MOST_SYNTHETIC > len(out.label):
             return row, written
-        label, slot = np.int64(lessons.label[row]), slots[row]
-        point, codes = lessons.point[row], lessons.codes[row]
+        point, codes, slot = lessons.point[row], lessons.codes[row], slots[row]
         written = _write(out, written, label, point, codes)
         if label == PREDICT:
             pseudo_label = _on_event(memory, plan, point, slot)
@@ -173,7 +172,7 @@ def _on_event(memory: Memory, plan: Plan, point: Float32s, slot: int) -> int:
 
 @inline_kernel
 def _on_label(memory: Memory, plan: Plan, point: Float32s, slot: int, label: int) -> int:
-    """Lines 12 to 19. Gives the number of points in `plan.synthetic` for the classifier to learn."""
+    """Lines 12 to 19. Gives the number of points in `plan.synthetic` to be learned."""
     counts = memory.counts
     counts.labels[0] += 1
     if counts.labels[0] % FADE_EVERY == 0:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamproc.arrays import Float32s, Float64s, Int32s, Int64s, UInt64s, grown, roomy
-from streamproc.compiled import kernel, vector_kernel
+from streamproc.compiled import vector_kernel
 from streamproc.learners.miplosc.inlining import inline_kernel
 from streamproc.learners.miplosc.leaves import LEVELS, Leaves, add_vote, clear, learn
 from streamproc.learners.miplosc.lessons import Lessons
@@ -29,7 +29,7 @@ class Branches(NamedTuple):
     """Each tree's root; then each branch's left and right."""
     column: Int32s
     value: Float32s
-    count: Int64s
+    size: Int64s
     """One number. Each branch adds a leaf, so the leaves in use are this many plus the trees."""
 
 
@@ -50,13 +50,13 @@ class BaggedTrees(Stateful[Forest]):
             links=np.arange(trees, dtype=np.int32),
             column=np.zeros(0, np.int32),
             value=np.zeros(0, np.float32),
-            count=np.zeros(1, np.int64),
+            size=np.zeros(1, np.int64),
         )
         self.arrays = Forest(branches, Leaves.empty(), np.zeros(0, np.int32), generator(seed))
 
     @property
     def leaf_count(self) -> int:
-        return self.trees + int(self.arrays.branches.count[0])
+        return self.trees + int(self.arrays.branches.size[0])
 
     def grow(self, shape: Shape) -> None:
         codes = int(np.count_nonzero(shape.categorical))
@@ -104,7 +104,7 @@ def _run(
     branches, leaves = forest.branches, forest.leaves
     answered = 0
     for row, label in enumerate(lessons.label):
-        if branches.count[0] + 2 * trees > len(forest.depth):
+        if branches.size[0] + 2 * trees > len(forest.depth):
             return row, answered
         numbers, codes = lessons.point[row], lessons.codes[row]
         if label == PREDICT:
@@ -121,7 +121,7 @@ def _run(
                 link = _descend(branches, trees, tree, numbers, codes)
                 leaf = branches.links[link]
                 learn(leaves, leaf, numbers, codes, label, weight, scores)
-                if leaves.untried[leaf] >= GRACE and branches.count[0] + trees < max_leaves:
+                if leaves.untried[leaf] >= GRACE and branches.size[0] + trees < max_leaves:
                     _try_to_split(forest, trees, link, scores)
     return len(lessons.label), answered
 
@@ -138,7 +138,7 @@ def _descend(branches: Branches, trees: int, tree: int, numbers: Float32s, codes
     return link
 
 
-@kernel
+@inline_kernel
 def _try_to_split(forest: Forest, trees: int, link: int, weights: Float64s) -> None:
     """If the leaf splits, it starts again as the left child."""
     branches, leaves = forest.branches, forest.leaves
@@ -149,9 +149,9 @@ def _try_to_split(forest: Forest, trees: int, link: int, weights: Float64s) -> N
     split = choose_split(leaves, left, weights)
     if split.merit == 0:
         return
-    branch = branches.count[0]
+    branch = branches.size[0]
     right = trees + branch
-    branches.count[0] += 1
+    branches.size[0] += 1
     branches.column[branch], branches.value[branch] = split.column, split.value
     branches.links[link] = ~branch
     branches.links[trees + 2 * branch] = left
