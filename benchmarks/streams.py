@@ -66,6 +66,12 @@ def load(data: Path, name: str) -> Stream:
         return _numbered(name, list(csv.reader(file))[1:])
 
 
+def load_arff(*files: Path) -> Stream:
+    """The rows of plain ARFF files, one file after another."""
+    lines = [line for file in files for line in file.read_text().partition("@data")[2].split()]
+    return _numbered(files[0].stem, list(csv.reader(lines)))
+
+
 def load_twcdm(data: Path, name: str) -> Stream:
     """One of the TW-CDM authors' files (GitHub kunkun111/TW-CDM), such as `s1`."""
     rows = (data / "twcdm" / f"{name}.arff").read_text().partition("@data")[2]
