@@ -1,0 +1,218 @@
+import base64
+import json
+import sys
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import numpy as np
+import pytest
+from confluent_kafka.schema_registry import Schema, SchemaReference, topic_subject_name_strategy
+from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
+from confluent_kafka.schema_registry.json_schema import JSONDeserializer
+from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
+from confluent_kafka.serialization import MessageField, SerializationContext
+from google.protobuf import text_format, timestamp_pb2
+from google.protobuf.descriptor_pb2 import FileDescriptorProto
+from google.protobuf.descriptor_pool import DescriptorPool
+from google.protobuf.message_factory import GetMessages
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streamproc.config import Settings, load
+from streamproc.errors import StreamprocError
+from streamproc.kafka.codecs import Codecs, parser
+from streamproc.records.batch import Coded
+from streamproc.records.decoded import Unavailable
+from streamproc.records.predictions import Predictions
+from testbed.app import App, wait_for
+from testbed.messages import decode, features_of
+from testbed.registry import Registry, serializer
+
+FORMATS = ["avro", "protobuf", "json-schema"]
+WITH_LOOKUP = FORMATS[:2]
+READING = {"id": "e1", "rpm": 1480, "temp": 0.0, "mode": "rough"}
+BY_TOPIC = {"subject.name.strategy": topic_subject_name_strategy}
+CONTEXT = SerializationContext("features", MessageField.VALUE)
+
+
+@pytest.fixture
+def registry():
+    with Registry() as running:
+        yield running
+
+
+def settings(registry, kind, properties=None, **mapping):
+    formats = {side: {"format": kind} for side in ("labels", "predictions")}
+    access = {"url": registry.url, "properties": properties or {}}
+    return Settings(**formats, features={"format": kind, **mapping}, registry=access)
+
+
+def predict(codecs):
+    rows, shares = np.arange(2), np.array([[0, 0], [0.25, 0.75]], np.float32)
+    label, known = np.array([-1, 1], np.int32), np.array([0, 2], np.int32)
+    predictions = Predictions("blend", ["ok", "worn"], rows, label, shares, known, rows * 9)
+    return codecs.predictions(predictions, ["a", "b"], Coded.of(["s", "s"]))[1]
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_old_and_new_schemas_are_read_side_by_side(registry, kind):
+    newer = {"id": "e2", "temp": 61.5, "load": 7}
+    payloads = [serializer(registry, kind, each)(each) for each in (READING, newer, READING)]
+    decoded = decode("events", payloads, Codecs(settings(registry, kind)))
+    assert decoded.ids == ["e1", "e2", "e1"]
+    old = {"rpm": 1480, "temp": 0, "mode": "rough"}
+    assert features_of(decoded) == [old, {"temp": 61.5, "load": 7}, old]
+
+
+def test_avro_references_unions_and_logical_types_are_read(registry):
+    def record(name, **types):
+        fields = [{"name": field, "type": kind} for field, kind in types.items()]
+        return json.dumps({"type": "record", "name": name, "fields": fields})
+
+    client = registry.client()
+    client.register_schema("axes", Schema(record("Axes", x=["null", "double"]), "AVRO"))
+    text = record(
+        "Reading",
+        id="long",
+        axes=["null", "Axes"],
+        at={"type": "long", "logicalType": "timestamp-micros"},
+        price={"type": "bytes", "logicalType": "decimal", "precision": 5, "scale": 2},
+        raw="bytes",
+    )
+    schema = Schema(text, "AVRO", [SchemaReference("Axes", "axes", 1)])
+    at = datetime.fromtimestamp(1790000000, UTC)
+    reading = {"id": 7, "axes": {"x": 0.5}, "at": at, "price": Decimal("1.25"), "raw": b"\x12"}
+    payload = AvroSerializer(client, schema, conf=BY_TOPIC)(reading, CONTEXT)
+
+    before = registry.requests
+    decoded = decode("events", [payload], Codecs(settings(registry, "avro", time="at")))
+    assert features_of(decoded) == [{"axes.x": 0.5, "price": 1.25, "raw": "0x12"}]
+    assert (decoded.ids, decoded.columns.times.tolist()) == (["7"], [1790000000000])
+    # A further request, from within the deserializer, could fail and be blamed on the message.
+    assert registry.requests - before == 2
+
+
+def test_protobuf_imports_nested_messages_and_well_known_types_are_read(registry):
+    axes = """name: "axes.proto" syntax: "proto3" dependency: "google/protobuf/timestamp.proto"
+        message_type { name: "Axes" field { name: "x" number: 1 type: TYPE_FLOAT } }"""
+    readings = """name: "readings.proto" syntax: "proto3"
+        dependency: "axes.proto" dependency: "google/protobuf/timestamp.proto"
+        message_type { name: "First" }
+        message_type { name: "Second" nested_type { name: "Other" } nested_type { name: "Reading"
+            field { name: "id" number: 1 type: TYPE_INT64 }
+            field { name: "the_axes" number: 2 type: TYPE_MESSAGE type_name: ".Axes" }
+            field { name: "bins" number: 3 type: TYPE_DOUBLE label: LABEL_REPEATED }
+            field { name: "at" number: 4 type_name: ".google.protobuf.Timestamp" } } }"""
+    files = [text_format.Parse(each, FileDescriptorProto()) for each in (axes, readings)]
+    files.append(FileDescriptorProto.FromString(timestamp_pb2.DESCRIPTOR.serialized_pb))
+    kind = GetMessages(files, DescriptorPool())["Second"].Reading
+    reading = kind(id=2**60, the_axes={"x": 0.41}, bins=[1, 2], at={"seconds": 1790000000})
+    payload = ProtobufSerializer(kind, registry.client(), BY_TOPIC)(reading, CONTEXT)
+
+    decoded = decode("events", [payload], Codecs(settings(registry, "protobuf", time="at")))
+    assert features_of(decoded) == [{"the_axes.x": 0.41, "bins.0": 1, "bins.1": 2}]
+    assert (decoded.ids, decoded.columns.times.tolist()) == ([str(2**60)], [1790000000000])
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_predictions_are_written_with_a_registered_schema(registry, kind):
+    config = settings(registry, kind)
+    payloads = predict(Codecs(config))
+    [registered] = registry.versions
+    assert registered["subject"] == "predictions-value"
+    read = {
+        "avro": AvroDeserializer(registry.client()),
+        "json-schema": JSONDeserializer(registered["schema"]) if kind == "json-schema" else None,
+        "protobuf": parser(config, "protobuf"),
+    }[kind]
+    first, second = map(read, payloads)
+    assert (first.get("label"), first["probabilities"]) == (None, {})
+    assert int(second.pop("labels_learned")) == 9
+    shares = {"ok": 0.25, "worn": 0.75}
+    assert second == {
+        "id": "b",
+        "stream": "s",
+        "label": "worn",
+        "probabilities": shares,
+        "model": "blend",
+    }
+
+
+@pytest.mark.parametrize("failure", ["hang up", 500, 401, 404])
+@pytest.mark.parametrize("kind", WITH_LOOKUP)
+def test_a_failing_registry_is_waited_for_and_condemns_nothing(registry, kind, failure):
+    payload = serializer(registry, kind, READING)(READING)
+    codecs = Codecs(settings(registry, kind))
+    registry.failure = failure
+    with pytest.raises(Unavailable, match="Schema Registry"):
+        decode("events", [payload], codecs)
+    with pytest.raises(Unavailable, match="predictions-value"):
+        predict(codecs)
+    registry.failure = None
+    assert decode("events", [payload], codecs).ids == ["e1"]
+    assert len(predict(codecs)) == 2
+    registry.failure = failure
+    assert decode("events", [payload], codecs).ids == ["e1"]
+
+
+def test_an_unknown_schema_is_a_fault_of_the_message_and_is_asked_about_once(registry):
+    decoded = decode("events", [b"\0\0\0\0\x63data"] * 50, Codecs(settings(registry, "avro")))
+    assert list(decoded.rejected.values()) == ["Schema Registry has no schema 99"] * 50
+    assert registry.requests == 1
+
+
+def test_a_message_in_another_format_says_so(registry):
+    payloads = [serializer(registry, "protobuf", READING)(READING), READING]
+    rejected = decode("events", payloads, Codecs(settings(registry, "avro"))).rejected
+    assert "is PROTOBUF, not Avro" in rejected[0]
+    assert "check `format`" in rejected[1]
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_damaged_messages_never_raise(registry, kind):
+    payload = serializer(registry, kind, READING)(READING)
+    codecs = Codecs(settings(registry, kind))
+
+    @given(st.integers(4, len(payload)), st.binary(max_size=12), st.booleans())
+    def check(at, junk, cut):
+        damaged = payload[:at] + junk + (b"" if cut else payload[at + 1 :])
+        decoded = decode("events", [damaged, payload], codecs)
+        assert len(decoded.ids) + len(decoded.rejected) == 2
+        assert decoded.ids[-1] == "e1"
+
+    check()
+
+
+def test_the_registry_password_comes_from_the_environment(registry, monkeypatch):
+    payload = serializer(registry, "avro", READING)(READING)
+    registry.authorization = "Basic " + base64.b64encode(b"me:hunter2").decode()
+    monkeypatch.setenv("REGISTRY_PASSWORD", "hunter2")
+    config = settings(registry, "avro", {"basic.auth.user.info": "me:${env:REGISTRY_PASSWORD}"})
+    assert decode("events", [payload], Codecs(config)).ids == ["e1"]
+
+
+def test_what_a_format_lacks_is_named_at_the_start(monkeypatch):
+    with pytest.raises(StreamprocError, match=r"registry\.url"):
+        Codecs(Settings(features={"format": "avro"}))
+    with pytest.raises(StreamprocError, match=r"registry\.properties") as refusal:
+        load(registry={"url": "http://me:hunter2@127.0.0.1"})
+    assert "hunter2" not in str(refusal.value)
+    monkeypatch.setitem(sys.modules, "streamproc.kafka.registry.avro", None)
+    with pytest.raises(StreamprocError, match=r"streamproc\[avro\]"):
+        Codecs(Settings(features={"format": "avro"}))
+
+
+def test_a_worker_outlasts_a_registry_outage_without_a_dead_letter(brokers, registry):
+    avro = {side: {"format": "avro"} for side in ("features", "predictions")}
+    app = App(brokers, **avro, registry={"url": registry.url})
+    write = serializer(registry, "avro", READING)
+    app.send((app.features, write(READING | {"id": f"e{n}"})) for n in range(20))
+    registry.failure, before = 503, registry.requests
+    topic = app.settings().predictions_topic
+    with app.running():
+        wait_for(lambda: registry.requests > before + 1)
+        registry.failure = None
+        wait_for(lambda: len(app.read(topic)) >= 20)
+    read = AvroDeserializer(registry.client())
+    assert [read(each.value())["id"] for each in app.read(topic)] == [f"e{n}" for n in range(20)]
+    assert not app.read(app.settings().dead_letters_topic)
