@@ -1,21 +1,23 @@
 """How per-event loops are compiled."""
 
+import inspect
+import sys
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import xxhash
+from numba.extending import register_jitable
+
+from streamproc import limits
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def _compile(function: Function, **options: Any) -> Function:
-    # Reference counting is off: on tuples of arrays it costs more than the arithmetic does.
-    # So a kernel allocates nothing, and its caller hands it outputs and scratch space.
-    options |= {"_nrt": False, "nogil": True, "error_model": "numpy"}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # There is nowhere to write a cache, so each start compiles.
-        return cast(Function, numba.njit(**options)(function))
+# Reference counting is off: on tuples of arrays it costs more than the arithmetic does.
+# So a kernel allocates nothing, and its caller hands it outputs and scratch space.
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
 
 
 def kernel(function: Function) -> Function:
@@ -26,3 +28,37 @@ def kernel(function: Function) -> Function:
 def vector_kernel(function: Function) -> Function:
     """Compile a kernel whose sums may be reordered to use SIMD. Its inputs must be finite."""
     return _compile(function, fastmath=True)
+
+
+def inline_kernel(function: Function) -> Function:
+    """A part of a `vector_kernel`. Called from Python, it is plain Python.
+
+    Passing a large tuple of arrays costs more than a small kernel's work, and compiling a Python
+    entry point for one takes longer than compiling its body. This avoids both.
+    """
+    return cast(Function, register_jitable(fastmath=True, forceinline=True, **_OPTIONS)(function))
+
+
+def _compile(function: Function, **options: Any) -> Function:
+    # numba would not notice a change in a kernel called from another file, and would run the old
+    # code. It names a cache entry after the function, so the name carries what the code rests on.
+    function.__qualname__ += f"_{_fingerprint(function.__module__)}"
+    options |= {"nogil": True, **_OPTIONS}
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # There is nowhere to write a cache, so each start compiles.
+        return cast(Function, numba.njit(**options)(function))
+
+
+@cache
+def _fingerprint(module: str) -> str:
+    """A digest of a module's source, and of every module of ours that it takes a name from."""
+    found, unread = {limits.__name__}, [module]
+    while unread:
+        found.add(name := unread.pop())
+        for value in vars(sys.modules[name]).values():
+            home = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", "")
+            if str(home).startswith(f"{__package__}.") and home not in found:
+                unread.append(home)
+    sources = (Path(inspect.getfile(sys.modules[name])).read_bytes() for name in sorted(found))
+    return xxhash.xxh32_hexdigest(b"".join(sources))

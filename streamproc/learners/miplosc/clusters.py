@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamproc.arrays import Float32s, Int32s, Int64s, grown
-from streamproc.learners.miplosc.inlining import inline_kernel
+from streamproc.compiled import inline_kernel
 
 RADIUS = 0.35
 """As a share of the norm of the columns' standard deviations."""

@@ -3,8 +3,8 @@
 import math
 
 from streamproc.arrays import Float32s, Int64s, UInt64s
+from streamproc.compiled import inline_kernel
 from streamproc.learners.miplosc.clusters import Clusters, measure, next_nearest, radius
-from streamproc.learners.miplosc.inlining import inline_kernel
 from streamproc.learners.random import poisson, uniform
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamproc.arrays import Array, Float32s, Float64s, Int32s, grown
-from streamproc.learners.miplosc.inlining import inline_kernel
+from streamproc.compiled import inline_kernel
 
 LEVELS = 64
 """A leaf tells this many levels of a category apart. Codes beyond it wrap around."""

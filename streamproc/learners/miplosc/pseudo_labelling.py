@@ -1,8 +1,8 @@
 """Algorithm 2: a label for an event that has none yet, where that is safe."""
 
 from streamproc.arrays import Float32s
+from streamproc.compiled import inline_kernel
 from streamproc.learners.miplosc.clusters import Clusters, measure, next_nearest
-from streamproc.learners.miplosc.inlining import inline_kernel
 
 UNRELIABLE = -1
 

@@ -4,7 +4,7 @@ import math
 from typing import NamedTuple
 
 from streamproc.arrays import Float64s
-from streamproc.learners.miplosc.inlining import inline_kernel
+from streamproc.compiled import inline_kernel
 from streamproc.learners.miplosc.leaves import LEVELS, Leaves
 from streamproc.learners.scaling import FENCE
 

@@ -11,11 +11,10 @@ import numpy as np
 from pydantic import Field
 
 from streamproc.arrays import Float32s, Int32s, Int64s, UInt64s, grown, roomy
-from streamproc.compiled import vector_kernel
+from streamproc.compiled import inline_kernel, vector_kernel
 from streamproc.learners.base import Figure, Options
 from streamproc.learners.miplosc.clusters import MOST, Clusters, fade, update
 from streamproc.learners.miplosc.correction import oriented_synthetic_correction
-from streamproc.learners.miplosc.inlining import inline_kernel
 from streamproc.learners.miplosc.lessons import Lessons
 from streamproc.learners.miplosc.pseudo_labelling import UNRELIABLE, immediate_pseudo_label
 from streamproc.learners.random import generator

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from streamproc.arrays import Float32s, Float64s, Int32s, Int64s, UInt64s, grown, roomy
-from streamproc.compiled import vector_kernel
-from streamproc.learners.miplosc.inlining import inline_kernel
+from streamproc.compiled import inline_kernel, vector_kernel
 from streamproc.learners.miplosc.leaves import LEVELS, Leaves, add_vote, clear, learn
 from streamproc.learners.miplosc.lessons import Lessons
 from streamproc.learners.miplosc.splits import choose_split, weigh_left
