@@ -13,7 +13,7 @@ from streamproc.compiled import kernel
 
 def generator(seed: int, purpose: int = 0) -> UInt64s:
     """A new generator. Those with one seed and different purposes are independent."""
-    return np.random.SeedSequence([seed, purpose]).generate_state(1, np.uint64)
+    return np.random.SeedSequence([seed, purpose]).generate_state(1, np.uint64).astype(np.uint64)
 
 
 @kernel

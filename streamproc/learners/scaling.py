@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Float32s, Float64s, Int64s, grown, roomy
+from streamproc.arrays import Array, Float32s, Float64s, Int64s, grown, roomy
 from streamproc.compiled import kernel
 from streamproc.steps import Shape
 
@@ -26,7 +26,7 @@ LARGEST = 1e100
 class Scaler(NamedTuple):
     """Statistics by column, over all streams. A category's code is scaled like any number."""
 
-    count: Int64s
+    seen: Int64s
     mean: Float64s
     variance: Float64s
     gain: Float64s
@@ -41,7 +41,7 @@ class Scaler(NamedTuple):
     @classmethod
     def empty(cls) -> "Scaler":
         return cls(
-            count=np.zeros(0, np.int64),
+            seen=np.zeros(0, np.int64),
             mean=np.zeros(0),
             variance=np.zeros(0),
             gain=np.zeros(0),
@@ -52,8 +52,9 @@ class Scaler(NamedTuple):
 
     def grown(self, shape: Shape) -> "Scaler":
         streams = roomy(shape.streams, len(self.last))
-        by_column = (grown(array, shape.width) for array in self[:-1])
-        return self._make([*by_column, grown(self.last, streams, shape.width, fill=np.nan)])
+        arrays: list[Array] = [grown(array, shape.width) for array in self[:-1]]
+        arrays.append(grown(self.last, streams, shape.width, fill=np.nan))
+        return Scaler(*arrays)
 
 
 @kernel
@@ -63,8 +64,8 @@ def observe(scaler: Scaler, stream: int, x: Float64s, filled: Float64s) -> None:
         if not math.isnan(x[column]):
             value = min(max(x[column], -LARGEST), LARGEST)
             scaler.last[stream, column] = value
-            scaler.count[column] += 1
-            if scaler.count[column] <= OPENING:
+            scaler.seen[column] += 1
+            if scaler.seen[column] <= OPENING:
                 _reopen(scaler, column, value)
             else:
                 _update(scaler, column, value)
@@ -99,7 +100,7 @@ def _update(scaler: Scaler, column: int, value: float) -> None:
         deviation = min(max(deviation, -reach), reach)
     elif abs(deviation) * scaler.gain[column] > FENCE:
         deviation = math.copysign(FENCE / scaler.gain[column], deviation)
-    rate = 1 / min(scaler.count[column], HORIZON)
+    rate = 1 / min(scaler.seen[column], HORIZON)
     scaler.mean[column] += rate * deviation
     scaler.variance[column] = (1 - rate) * (scaler.variance[column] + rate * deviation**2)
 
@@ -107,7 +108,7 @@ def _update(scaler: Scaler, column: int, value: float) -> None:
 @kernel
 def _reopen(scaler: Scaler, column: int, value: float) -> None:
     """Work out the statistics afresh from the opening values, with the extremes pulled in."""
-    count = scaler.count[column]
+    count = scaler.seen[column]
     values = scaler.opening[column, :count]
     place = count - 1
     while place > 0 and values[place - 1] > value:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Float32s, Int32s, Int64s, grown
+from streamproc.arrays import Array, Float32s, Int32s, Int64s, grown
 from streamproc.compiled import inline_kernel
 
 RADIUS = 0.35
@@ -48,7 +48,7 @@ class Clusters(NamedTuple):
         )
 
     def grown(self, width: int, capacity: int) -> "Clusters":
-        by_cluster = (grown(array, capacity) for array in self[2:])
+        by_cluster: list[Array] = [grown(array, capacity) for array in self[2:]]
         return Clusters(self.size, grown(self.centre, width, capacity), *by_cluster)
 
 
