@@ -2,13 +2,13 @@ PYTHON ?= python3
 PORT ?= 9092
 BIN := .venv/bin
 
-.PHONY: demo test lint broker
+.PHONY: demo test lint broker tools
 
 demo: .venv/.has-app
 	$(BIN)/streamproc demo
 
-test: .venv/.has-test
-	$(BIN)/pytest
+test: .venv/.has-test tools
+	PATH="$(CURDIR)/.cache/tools/usr/bin:$$PATH" $(BIN)/pytest --numprocesses 4 --dist worksteal
 
 lint: .venv/.has-lint
 	$(BIN)/ruff check .
@@ -18,6 +18,9 @@ lint: .venv/.has-lint
 
 broker: .venv/.has-test
 	exec $(BIN)/python -m testbed.broker $(PORT)
+
+tools:
+	testbed/install-tools.sh
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -183,7 +183,7 @@ class Shard:
                 "key": f"{self.number}-{incident['id']}",
                 "value": orjson.dumps({"shard": self.number, **incident}),
             }
-            for incident in getattr(outcome, "incidents", ())
+            for incident in outcome.incidents
         ]
         return Output(
             (published, intake.ids, intake.batch.events.streams),
