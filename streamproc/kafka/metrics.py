@@ -14,10 +14,10 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from streamproc.arrays import Float64s
 from streamproc.config import Settings
 from streamproc.kafka import samples
+from streamproc.kafka.catalogue import Sample, families
 from streamproc.kafka.endpoints import listening
 from streamproc.kafka.shard import Output, Shard
 from streamproc.kafka.worker import Worker
-from streamproc.monitoring.catalogue import Sample, families
 from streamproc.monitoring.report import Histogram, Report, combined
 
 STALLED_SECONDS = 300

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 
+from streamproc.kafka.catalogue import Sample
 from streamproc.kafka.shard import Shard
-from streamproc.monitoring.catalogue import Sample
 from streamproc.monitoring.report import PUBLISHED, Report, Score
 from streamproc.pipeline import Pipeline
 

@@ -1,11 +1,11 @@
 """Every metric that a worker exports, learners' own figures aside. docs/metrics.md lists them."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
 from typing import NamedTuple
 
 from prometheus_client import Metric
-from prometheus_client.utils import floatToGoString
 
 from streamproc.monitoring.report import Histogram
 
@@ -93,6 +93,6 @@ def _family(name: str, text: str) -> Metric:
 def _series(histogram: Histogram) -> Iterator[tuple[str, dict[str, str], float]]:
     counts = histogram.counts
     for bound, count in zip(counts, accumulate(counts.values()), strict=True):
-        yield "_bucket", {"le": floatToGoString(bound)}, count
+        yield "_bucket", {"le": "+Inf" if math.isinf(bound) else str(bound)}, count
     yield "_count", {}, sum(counts.values())
     yield "_sum", {}, histogram.seconds
