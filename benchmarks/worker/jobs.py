@@ -29,7 +29,7 @@ class Cost(NamedTuple):
 
 
 def worker(app: App, traffic: Traffic, model: str, *, stages: bool = False) -> Cost:
-    arguments = {"model": model, "stages": stages}
+    arguments = {"model": model, "stages": stages, "copartitioned": traffic.size.copartitioned}
     return _run(sys.executable, "worker_job", app, traffic, arguments)
 
 
@@ -58,9 +58,8 @@ def _run(python: str | Path, job: str, app: App, traffic: Traffic, arguments: di
     names = app.names | {"app": name, "predictions_topic": f"{name}-predictions"}
     app.create(names["predictions_topic"], traffic.size.shards)
     task = json.dumps({"names": names, "events": events, **arguments})
-    done = subprocess.run(
-        [python, "-m", f"benchmarks.worker.{job}", task], capture_output=True, text=True
-    )
+    command = [python, "-m", f"benchmarks.worker.{job}", task]
+    done = subprocess.run(command, cwd=CACHE.parent, capture_output=True, text=True, timeout=900)
     if done.returncode:
         raise RuntimeError(f"{job} failed:\n{done.stderr[-3000:]}")
     report = json.loads(done.stdout)

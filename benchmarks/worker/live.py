@@ -16,6 +16,7 @@ from confluent_kafka import (
     Producer,
     TopicPartition,
 )
+from confluent_kafka.admin import OffsetSpec
 
 from benchmarks.worker.traffic import Traffic
 from testbed.app import App, wait_for
@@ -100,6 +101,13 @@ def latencies(app: App, traffic: Traffic, rate: float) -> np.ndarray:
             received += len(rows)
     producer.flush()
     return (read_at - np.arange(events) / rate)[1:]
+
+
+def state_start(app: App) -> int:
+    """The first offset in the state topic. It moves on when a snapshot has been written."""
+    request = {TopicPartition(app.settings().state_topic, 0): OffsetSpec.earliest()}
+    (answer,) = app.admin.list_offsets(request).values()
+    return answer.result().offset
 
 
 def _is_ready(port: int) -> bool:

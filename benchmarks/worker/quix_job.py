@@ -13,7 +13,6 @@ from river import ensemble, forest, tree
 from benchmarks.worker import task
 
 MODELS = {
-    "none": lambda: None,
     "bagging": lambda: ensemble.BaggingClassifier(
         tree.HoeffdingTreeClassifier(split_criterion="gini"), n_models=10, seed=1
     ),
@@ -35,7 +34,7 @@ class Job:
             return None
         identity = {"id": record.pop("id"), "stream": record.pop("stream")}
         state.set("features", record)
-        votes = {} if self.model is None else self.model.predict_proba_one(record)
+        votes = self.model.predict_proba_one(record)
         self.predicted += 1
         label = max(votes, key=votes.get, default=None)
         return {**identity, "label": label, "probabilities": votes, "model": self.name}
@@ -44,8 +43,7 @@ class Job:
         if (features := state.get("features")) is not None:
             state.delete("features")
             self.joined += 1
-            if self.model is not None:
-                self.model.learn_one(features, label)
+            self.model.learn_one(features, label)
 
 
 def main(names: dict, events: int, model: str) -> None:

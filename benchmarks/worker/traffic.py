@@ -13,12 +13,15 @@ from testbed.app import App
 class Size(NamedTuple):
     """The defaults are the usual size. The delay is in events."""
 
-    events: int = 100_000
+    events: int = 60_000
     features: int = 8
     classes: int = 2
     streams: int = 4
     shards: int = 1
     delay: int = 1000
+    strangers: int = 0
+    """For each label, so many more whose events went to other workers."""
+    copartitioned: bool = False
 
 
 class Traffic(NamedTuple):
@@ -38,6 +41,9 @@ class Traffic(NamedTuple):
             if row >= delay:
                 label = {"id": str(row - delay), "label": f"c{self.y[row - delay]}"}
                 yield True, label["id"], orjson.dumps(label)
+                for stranger in range(self.size.strangers):
+                    key = f"{stranger}-{label['id']}"
+                    yield True, key, orjson.dumps(label | {"id": key})
 
 
 def generated(size: Size) -> Traffic:

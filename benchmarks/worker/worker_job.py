@@ -1,5 +1,6 @@
 """`streamproc run` itself, with a stopwatch around its rounds and, if asked, their stages."""
 
+import os
 import pkgutil
 import threading
 import time
@@ -84,7 +85,8 @@ class Stopwatch:
         setattr(owner, name, timed)
 
 
-def main(names: dict, events: int, model: str, stages: bool) -> None:
+def main(names: dict, events: int, model: str, stages: bool, copartitioned: bool) -> None:
+    os.environ["STREAMPROC_COPARTITIONED"] = str(copartitioned)
     watch, split = Stopwatch(), {}
     if stages:
         split = {stage: [f"streamproc.{path}" for path in STAGES[stage]] for stage in STAGES}
@@ -99,7 +101,7 @@ def main(names: dict, events: int, model: str, stages: bool) -> None:
 
     spent = {stage: watch.stages[stage] for stage in split}
     if stages:
-        spent = {"Client: its own threads": watch.seconds - sum(spent.values()), **spent}
+        spent["The client's own threads, and the rest"] = watch.seconds - sum(spent.values())
     counts = watch.counts
     task.report(watch.seconds, counts["events_predicted"], counts["labels_joined"], spent)
 
