@@ -23,6 +23,7 @@ from streamproc.records.settings import (
     FeaturesMapping,
     LabelsMapping,
     PredictionsFormat,
+    Properties,
     Registry,
 )
 from streamproc.validation import explain, setting_names
@@ -67,9 +68,7 @@ class Settings(BaseSettings):
     )
     labels_topic: Topic = Field("labels", description="The topic of delayed labels.")
     predictions_topic: Topic = Field("predictions", description="Where predictions go.")
-    kafka: dict[str, SecretStr | bool | int] = Field(
-        {}, description="librdkafka properties, passed to every client."
-    )
+    kafka: Properties = Field({}, description="librdkafka properties, passed to every client.")
 
     model: str = Field("blend", description="The model whose predictions are published.")
     shadow_models: Annotated[tuple[str, ...], NoDecode, Commas] = Field(

@@ -6,13 +6,13 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient
 
 from streamproc import limits
 from streamproc.config import Settings
 from streamproc.errors import StreamprocError
-from streamproc.kafka.secrets import resolved
+from streamproc.kafka.secrets import hidden, resolved
 from streamproc.records.decoded import Unavailable
 
 LARGEST_MESSAGE = limits.MESSAGE_BYTES + 2**20
@@ -52,6 +52,11 @@ _FIXED = {
 """Shared configurations often repeat these. The safe value is accepted, and changes nothing."""
 
 _DEFAULTS = {"client.id": "streamproc", "message.max.bytes": LARGEST_MESSAGE}
+_TIMEOUTS = {"transaction.timeout.ms": 10_000, "session.timeout.ms": 6000}
+"""Those of a worker, which other timeouts must fit."""
+_SECURITY = ("security.", "sasl.", "ssl.")
+_NO_PROPERTIES = ("logger", "default.topic.config")
+"""The Python client takes these for objects of its own."""
 
 _log = logging.getLogger("streamproc.kafka.client")
 # One table of properties serves producers and consumers, and each would warn of the other's.
@@ -60,26 +65,20 @@ _log.addFilter(lambda record: "will be ignored by this" not in record.getMessage
 
 def client_config(settings: Settings, **ours: Any) -> dict[str, Any]:
     """A client's properties. The user's `[kafka]` tunes `ours`, but cannot break the guarantee."""
-    theirs = resolved("kafka", settings.kafka)
-    for name, value in theirs.items():
-        if name in _REFUSED:
-            raise StreamprocError(f"setting 'kafka.{name}' is refused: {_REFUSED[name]}")
-        if name in _FIXED and str(value).lower() not in _FIXED[name]:
-            raise StreamprocError(
-                f"setting 'kafka.{name}' can only be {_FIXED[name][0]!r}: {_OURS}. Remove it"
-            )
-    tuning = {name: value for name, value in theirs.items() if name not in _FIXED}
+    tuning = _tuning(settings)
     return {"bootstrap.servers": settings.brokers, "logger": _log, **_DEFAULTS, **ours, **tuning}
 
 
 def connect(settings: Settings, patience: float = 5) -> AdminClient:
     """A client that has reached the cluster. `Unavailable` means that a later try may."""
     errors: list[KafkaError] = []
-    config = client_config(settings, error_cb=errors.append)
+    config = client_config(settings, error_cb=errors.append, log_level=0)
     try:
+        _try_out(_tuning(settings))
         admin = AdminClient(config)
     except KafkaException as error:
-        raise StreamprocError(f"the [kafka] settings: {error.args[0].str()}") from None
+        detail = hidden(error.args[0].str(), config)
+        raise StreamprocError(f"the [kafka] settings: {detail}") from None
     deadline = time.monotonic() + patience
     while time.monotonic() < deadline:
         with suppress(KafkaException):
@@ -88,21 +87,52 @@ def connect(settings: Settings, patience: float = 5) -> AdminClient:
         admin.poll(0)
         for failure in errors:
             if advice := _advice(failure):
-                raise StreamprocError(f"{advice}: {failure.str()}")
-    details = [
-        failure.str() for failure in errors if failure.code() != KafkaError._ALL_BROKERS_DOWN
-    ]
+                raise StreamprocError(f"{advice} ({hidden(failure.str(), config)})")
+    details = [each.str() for each in errors if each.code() != KafkaError._ALL_BROKERS_DOWN]
     detail = f" ({details[-1]})" if details else ""
     raise Unavailable(
-        f"no broker answers at {settings.brokers}{detail}; check `brokers`, and that "
-        "kafka.security.protocol is the listener's"
+        f"no broker answers at {settings.brokers}; check `brokers`, and that "
+        f"kafka.security.protocol is the listener's{detail}"
     )
+
+
+def _tuning(settings: Settings) -> dict[str, str | bool | int]:
+    theirs = resolved("kafka", settings.kafka)
+    protocol = str(theirs.get("security.protocol", "")).upper()
+    tuning = {}
+    for name, value in theirs.items():
+        plain = name.removeprefix("topic.")  # librdkafka accepts both spellings.
+        if plain in _REFUSED:
+            raise StreamprocError(f"setting 'kafka.{name}' is refused: {_REFUSED[plain]}")
+        if name in _NO_PROPERTIES:
+            raise StreamprocError(f"setting 'kafka.{name}' is not a librdkafka property")
+        # Ignored, as librdkafka would have it, these leave a connection open that looks secured.
+        if name.startswith(_SECURITY) and not protocol:
+            raise StreamprocError(
+                f"setting 'kafka.{name}' has no effect without kafka.security.protocol; "
+                "set that to SASL_SSL or SSL"
+            )
+        if plain not in _FIXED:
+            tuning[name] = value
+        elif str(value).lower() not in _FIXED[plain]:
+            raise StreamprocError(
+                f"setting 'kafka.{name}' can only be {_FIXED[plain][0]!r}: {_OURS}. Remove it"
+            )
+    return tuning
+
+
+def _try_out(tuning: dict[str, str | bool | int]) -> None:
+    """Properties can be at odds with each other or with ours. Without brokers, nothing connects."""
+    if theirs := {name: value for name, value in tuning.items() if not name.startswith(_SECURITY)}:
+        config: dict[str, Any] = {**_DEFAULTS, **_TIMEOUTS, **theirs, "log_level": 0}
+        Producer(config | {"transactional.id": "trial"})
+        Consumer(config | {"group.id": "trial"}).close()
 
 
 def _advice(failure: KafkaError) -> str | None:
     """What to do about a failure that waiting will not cure."""
     if failure.code() == KafkaError._AUTHENTICATION:
-        return "the broker refused the credentials; check kafka.sasl.*"
+        return "the credentials were refused; check the kafka.sasl.* settings"
     if failure.code() == KafkaError._SSL or re.search(r"\balert\b", failure.str()):
         return "TLS failed; check kafka.ssl.ca.location, and any client certificate"
     return None

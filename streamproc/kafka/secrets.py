@@ -8,13 +8,14 @@ from pathlib import Path
 from pydantic import SecretStr
 
 from streamproc.errors import StreamprocError
+from streamproc.records.settings import Properties
 
 _REFERENCE = re.compile(r"\$\{(file|env):([^}]+)\}")
+SECRET = re.compile(r"password|passphrase|secret|key\.pem|user\.info|\.token$|\.config$")
+"""Matches the names of the properties that hold one."""
 
 
-def resolved(
-    section: str, properties: Mapping[str, SecretStr | bool | int]
-) -> dict[str, str | bool | int]:
+def resolved(section: str, properties: Properties) -> dict[str, str | bool | int]:
     """Properties by their dotted names, with `${file:PATH}` and `${env:NAME}` filled in."""
     result: dict[str, str | bool | int] = {}
     # A variable's name cannot hold a dot. Those spelled with underscores come last, and win.
@@ -26,6 +27,14 @@ def resolved(
         else:
             result[dotted] = value
     return result
+
+
+def hidden(text: str, properties: Mapping[str, object]) -> str:
+    """A library's message, without any word of a secret among `properties`."""
+    secrets = " ".join(str(value) for name, value in properties.items() if SECRET.search(name))
+    for word in sorted(secrets.split(), key=len, reverse=True):
+        text = re.sub(rf"(?<!\w){re.escape(word)}(?!\w)", "***", text)
+    return text
 
 
 def revealed(setting: str, secret: SecretStr) -> str:

@@ -31,6 +31,20 @@ def _without_password(url: str) -> str:
     return url
 
 
+def _dotted(table: object) -> object:
+    """TOML reads an unquoted `sasl.username` as a table within a table."""
+    if not isinstance(table, dict):
+        return table
+    flat = {}
+    for name, value in table.items():
+        if isinstance(inner := _dotted(value), dict):
+            flat |= {f"{name}.{rest}": each for rest, each in inner.items()}
+        else:
+            flat[name] = str(value) if isinstance(value, float) else value
+    return flat
+
+
+Properties = Annotated[dict[str, SecretStr | bool | int], BeforeValidator(_dotted)]
 Path = Annotated[str, Field(min_length=1)]
 Source = Annotated[Path, AfterValidator(_known_source)]
 Listed = BeforeValidator(_listed)
@@ -89,6 +103,6 @@ class Registry(Section):
     url: Annotated[str, AfterValidator(_without_password)] | None = Field(
         None, description="Schema Registry's address; several with commas."
     )
-    properties: dict[str, SecretStr | bool | int] = Field(
+    properties: Properties = Field(
         {}, description="For the registry's client, such as `basic.auth.user.info`."
     )
