@@ -61,6 +61,8 @@ def incidents_in(x, streams=1, drift=None):
     drift, (size, width) = drift or Drift(), x.shape
     drift.grow(Shape(np.zeros(width, bool), 0, streams, 1), classes=0)
     rows, zeros = np.arange(size), np.zeros(size, np.int32)
-    steps = Steps(zeros + PREDICT, zeros, (rows % streams).astype(np.int32), np.ascontiguousarray(x))
+    steps = Steps(
+        zeros + PREDICT, zeros, (rows % streams).astype(np.int32), np.ascontiguousarray(x)
+    )
     names = Naming([f"s{n}" for n in range(streams)], [], [f"x{n}" for n in range(width)])
-    return drift.run(steps, rows, rows, Verdicts(zeros, zeros, zeros), names)
+    return drift.run(steps, Verdicts(zeros, zeros, zeros, rows), names)

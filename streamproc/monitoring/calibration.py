@@ -1,41 +1,74 @@
 """How likely a prediction is to be right, from how others as confident turned out lately.
 
-A model's probabilities need only rank its predictions; they need not be calibrated themselves.
+That record is a label delay old, so it helps an overconfident model and misleads a calibrated one.
+It is heeded only as far as it has improved on the model's own probability under the real delay.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Array
+from streamproc.arrays import Float64s
 from streamproc.compiled import kernel
-
-BAND = np.dtype([("seen", "f8"), ("right", "f8")])
-NO_BAND = -1
 
 _BANDS = 16
 _LOWEST_LOGIT = -2.4
 _BAND_WIDTH = 0.6
-_TRUST = 3.0
+_BAND_FADING = 0.999
+_TRUST = 10.0
 """The model's own probability counts as much as this many fresh labels."""
+_FIT_FADING = 0.9999
+_DOUBT = 3.0
+"""A ridge that keeps the model's own probability until there is evidence against it."""
+_TINY = 1e-12
+"""Keeps a band that is out of use from fading into subnormal numbers, which are slow."""
 
 
-def new_bands() -> Array:
-    return np.zeros(_BANDS, BAND)
+class Calibration(NamedTuple):
+    seen: Float64s
+    """Labels, by band of confidence."""
+    right: Float64s
+    fit: Float64s
+    """The two sums of a least-squares fit of the model's errors to the gaps that were foreseen."""
+
+    @classmethod
+    def empty(cls) -> "Calibration":
+        return cls(np.zeros(_BANDS), np.zeros(_BANDS), np.zeros(2))
 
 
 @kernel
-def band_of(confidence: float) -> int:
+def gap_of(calibration: Calibration, confidence: float) -> float:
+    """How much more often than they claimed the predictions as confident have been right."""
+    band = _band_of(confidence)
+    seen, right = calibration.seen[band], calibration.right[band]
+    return float((right - seen * confidence) / (seen + _TRUST))
+
+
+@kernel
+def chance(calibration: Calibration, confidence: float, gap: float) -> float:
+    heed = calibration.fit[0] / (calibration.fit[1] + _DOUBT)
+    return float(confidence + min(max(heed, 0.0), 1.0) * gap)
+
+
+@kernel
+def note_outcome(calibration: Calibration, confidence: float, gap: float, is_right: bool) -> None:
+    """`gap` is the one that held when the prediction was made."""
+    seen, right, fit = calibration
+    for each in range(_BANDS):
+        seen[each] = seen[each] * _BAND_FADING + _TINY
+        right[each] = right[each] * _BAND_FADING + _TINY
+    band = _band_of(confidence)
+    seen[band] += 1
+    right[band] += is_right
+    fit[0] = fit[0] * _FIT_FADING + gap * (is_right - confidence)
+    fit[1] = fit[1] * _FIT_FADING + gap * gap
+
+
+@kernel
+def _band_of(confidence: float) -> int:
     """Bands are even in log odds, which tells 0.99 from 0.999."""
     if not 0 < confidence < 1:
         return _BANDS - 1 if confidence >= 1 else 0
     place = (math.log(confidence / (1 - confidence)) - _LOWEST_LOGIT) / _BAND_WIDTH
     return min(max(int(place), 0), _BANDS - 1)
-
-
-@kernel
-def chance(bands: Array, band: int, confidence: float, fresh: float) -> float:
-    """`fresh` is the weight that a label gets now."""
-    own = confidence if 0 <= confidence <= 1 else 0.0
-    trust = _TRUST * fresh
-    return float((bands[band]["right"] + trust * own) / (bands[band]["seen"] + trust))

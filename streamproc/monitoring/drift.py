@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Array, Bools, Int64s, State, from_array, grown, to_array
+from streamproc.arrays import Array, Bools, State, from_array, grown, to_array
 from streamproc.compiled import kernel
 from streamproc.monitoring.detectors import (
     CONDITIONS,
+    LESS_ACCURATE,
     LEVEL,
     READINGS,
     SENSOR,
@@ -17,6 +18,7 @@ from streamproc.monitoring.detectors import (
     on_reading,
 )
 from streamproc.monitoring.incidents import NEVER, Incidents, Moment, Record
+from streamproc.monitoring.regions import Trails, note_verdict
 from streamproc.monitoring.scoring import Verdicts
 from streamproc.records.predictions import NO_CLASS
 from streamproc.steps import PREDICT, Shape, Stateful, Steps
@@ -46,6 +48,7 @@ class Watch(NamedTuple):
     """A `LEVEL` of mistakes by row."""
     by_class: Array
     overall: Array
+    trails: Trails
     changed: Bools
     """Whose condition the last step changed: by column, or for the three kinds of `LEVEL`."""
     clock: Array
@@ -60,6 +63,7 @@ class Drift(Stateful[Watch]):
             by_stream=np.zeros(1, LEVEL),
             by_class=np.zeros(0, LEVEL),
             overall=np.zeros(1, LEVEL),
+            trails=Trails.empty(),
             changed=np.zeros(3, np.bool_),
             clock=clock,
         )
@@ -72,16 +76,15 @@ class Drift(Stateful[Watch]):
             sensors=grown(watch.sensors[:rows], rows, shape.width),
             by_stream=grown(watch.by_stream[:rows], rows),
             by_class=grown(watch.by_class, classes),
+            trails=watch.trails.resized(rows),
             changed=grown(watch.changed, shape.width),
         )
 
-    def run(
-        self, steps: Steps, event: Int64s, times: Int64s, verdicts: Verdicts, names: Naming
-    ) -> list[Record]:
-        """The incidents' news. `times[event[step]]` is a predict step's timestamp."""
+    def run(self, steps: Steps, verdicts: Verdicts, names: Naming) -> list[Record]:
+        """The incidents' news."""
         records: list[Record] = []
         step = -1
-        while (step := _watch(self.arrays, steps, event, times, verdicts, step + 1)) < len(event):
+        while (step := _watch(self.arrays, steps, verdicts, step + 1)) < len(steps.label):
             events, time, rows, _ = self.arrays.clock[0].tolist()
             window = _WINDOW_BLOCKS * READINGS.block * max(rows, 1)
             now = Moment(events, time, window, int(verdicts.lag[step]))
@@ -96,7 +99,8 @@ class Drift(Stateful[Watch]):
         return records
 
     def forget_classes(self) -> None:
-        for levels in (self.arrays.by_stream, self.arrays.by_class, self.arrays.overall):
+        watch = self.arrays
+        for levels in (watch.by_stream, watch.by_class, watch.overall, watch.trails.labels):
             levels[:] = 0
 
     def conditions(self) -> dict[str, int]:
@@ -121,14 +125,16 @@ class Drift(Stateful[Watch]):
         """The detectors that the step changed, their conditions, and what they watch."""
         watch, stream = self.arrays, steps.stream[step]
         row = _row(watch.by_stream, stream)
-        place = {"stream": None if row == _TOGETHER else names.streams[stream]}
+        place: Record = {"stream": None if row == _TOGETHER else names.streams[stream]}
         if steps.label[step] == PREDICT:
             for column in np.flatnonzero(watch.changed[: len(watch.sensors[row])]).tolist():
                 condition = watch.sensors["condition"][row, column]
                 yield f"{row}:{column}", condition, {**place, "feature": names.fields[column]}
             return
         label = int(verdicts.truth[step])
-        levels = [
+        if watch.changed[1] and watch.by_stream["condition"][row] == LESS_ACCURATE:
+            place["region"] = watch.trails.region(row, watch.by_stream["centre"])
+        levels: list[tuple[str, Array, Record]] = [
             ("overall", watch.overall[0], {}),
             (f"stream {row}", watch.by_stream[row], place),
             (f"class {label}", watch.by_class[label], {"class": names.classes[label]}),
@@ -136,33 +142,32 @@ class Drift(Stateful[Watch]):
         for (detector, level, watched), changed in zip(levels, watch.changed, strict=False):
             if changed:
                 usual = {"usual_accuracy": round(1 - float(level["centre"]), 3)}
-                yield detector, level["condition"], {**watched, **usual}
+                yield detector, int(level["condition"]), {**watched, **usual}
 
 
 @kernel
-def _watch(
-    watch: Watch, steps: Steps, event: Int64s, times: Int64s, verdicts: Verdicts, start: int
-) -> int:
+def _watch(watch: Watch, steps: Steps, verdicts: Verdicts, start: int) -> int:
     """Go on from step `start`, and stop at one that changes a condition or closes an incident."""
     clock, changed = watch.clock[0], watch.changed
-    for step in range(start, len(event)):
+    for step in range(start, len(steps.label)):
         row, is_news = _row(watch.by_stream, steps.stream[step]), False
         if steps.label[step] == PREDICT:
             clock["events"] += 1
-            clock["time"], clock["rows"] = times[event[step]], max(clock["rows"], row)
+            clock["time"], clock["rows"] = verdicts.time[step], max(clock["rows"], row)
             is_news = clock["events"] >= clock["due"]
             for column in range(steps.x.shape[1]):
                 changed[column] = on_reading(watch.sensors[row, column], steps.x[step, column])
                 is_news |= changed[column]
         elif verdicts.truth[step] != NO_CLASS:
             wrong = float(verdicts.wrong[step])
+            note_verdict(watch.trails, row, wrong > 0, verdicts.time[step])
             changed[0] = on_mistake(watch.overall[0], wrong)
             changed[1] = on_mistake(watch.by_stream[row], wrong)
             changed[2] = on_mistake(watch.by_class[verdicts.truth[step]], wrong)
             is_news = changed[0] or changed[1] or changed[2]
         if is_news:
             return step
-    return len(event)
+    return len(steps.label)
 
 
 @kernel

@@ -13,7 +13,7 @@ from streamproc.monitoring.report import Report
 from streamproc.monitoring.scores import Scores
 from streamproc.monitoring.scoring import FIRST_MODEL, OVERALL, RECENT, Said
 from streamproc.records.predictions import NO_CLASS
-from streamproc.steps import Shape
+from streamproc.steps import PREDICT, Shape
 
 
 class Monitor:
@@ -44,9 +44,10 @@ class Monitor:
 
         Return the incidents' news. `times` are those of the batch's events.
         """
-        said = Said(np.array(labels), probabilities, self._predictors, self._codes)
+        times = times[joined.event[joined.steps.label == PREDICT]]
+        said = Said(np.array(labels), probabilities, times, self._predictors, self._codes)
         verdicts = self.scores.run(joined.steps, joined.delay, joined.is_correction, said)
-        return self.drift.run(joined.steps, joined.event, times, verdicts, self._names)
+        return self.drift.run(joined.steps, verdicts, self._names)
 
     def forget_classes(self) -> None:
         self.scores.forget_classes()

@@ -8,7 +8,7 @@ import numpy as np
 from streamproc.arrays import Bools, Int64s, grown
 from streamproc.monitoring import report
 from streamproc.monitoring.baselines import Baselines
-from streamproc.monitoring.calibration import NO_BAND, new_bands
+from streamproc.monitoring.calibration import Calibration
 from streamproc.monitoring.report import Estimate, Histogram, Score, Tally
 from streamproc.monitoring.scoring import (
     DELAY_BOUNDS_MS,
@@ -16,6 +16,7 @@ from streamproc.monitoring.scoring import (
     FIRST_MODEL,
     LAST_LABEL,
     MAJORITY,
+    NO_CONFIDENCE,
     PUBLISHED,
     RECENT,
     TALLY,
@@ -47,7 +48,7 @@ class Scores(Stateful[Board]):
             tallies=np.zeros((FIRST_MODEL, 0, 2), TALLY),
             totals=totals,
             delays=np.zeros(len(DELAY_BOUNDS_MS) + 1, np.int64),
-            bands=new_bands(),
+            calibration=Calibration.empty(),
             baselines=Baselines.empty(),
         )
 
@@ -64,14 +65,14 @@ class Scores(Stateful[Board]):
 
     def run(self, steps: Steps, delay: Int64s, is_correction: Bools, said: Said) -> Verdicts:
         rows = np.empty((3, len(delay)), np.int32)
-        verdicts = Verdicts(rows[0], rows[1], rows[2])
+        verdicts = Verdicts(rows[0], rows[1], rows[2], np.empty_like(delay))
         score(self.arrays, steps, delay, is_correction, said, verdicts)
         return verdicts
 
     def recalibrate(self) -> None:
         """Another model is published, whose confidence means something else."""
-        self.arrays.bands[:] = 0
-        self.arrays.events["band"] = NO_BAND
+        self.arrays.events["confidence"] = NO_CONFIDENCE
+        self.arrays = self.arrays._replace(calibration=Calibration.empty())
 
     def forget_models(self) -> None:
         board = self.arrays
@@ -92,21 +93,22 @@ class Scores(Stateful[Board]):
     def excuse(self, slots: Int64s | slice) -> None:
         """Do not score the predictions that these events were given."""
         self.arrays.guesses[slots] = UNSCORED
-        self.arrays.events["band"][slots] = NO_BAND
+        self.arrays.events["confidence"][slots] = NO_CONFIDENCE
         self.arrays.events["estimate"][slots] = 0
 
     def emptied(self) -> "Scores":
         """Scores that start from nothing, with the baselines and calibration learned so far."""
         board, scores = self.arrays, Scores()
-        scores.arrays.totals["weight"] = board.totals["weight"]
-        scores.arrays = scores.arrays._replace(bands=board.bands, baselines=board.baselines)
+        scores.arrays = scores.arrays._replace(
+            calibration=board.calibration, baselines=board.baselines
+        )
         return scores
 
     @property
     def labels_come_at_once(self) -> bool:
-        """Whether nearly all labels bear their event's timestamp, which flatters any model."""
-        labels, prompt = (self.arrays.totals[name][0] for name in ("labels", "prompt_labels"))
-        return bool(labels >= _LABELS_TO_JUDGE_DELAY and prompt > 0.9 * labels)
+        """Whether nearly all new labels bear their event's timestamp, which flatters any model."""
+        totals = self.arrays.totals[0]
+        return bool(totals["labels"] >= _LABELS_TO_JUDGE_DELAY and totals["prompt"] > 0.9)
 
     def by_predictor(
         self, window: int, classes: Sequence[str], models: dict[str, int]
@@ -117,7 +119,9 @@ class Scores(Stateful[Board]):
         tallies[tallies < _FADED_AWAY] = 0
         scores = {}
         for predictor, row in (_STANDING | named).items():
-            counts = zip(classes, tallies[row].reshape(-1, len(TALLY)).tolist(), strict=False)
+            counts = zip(
+                classes, tallies[row].reshape(-1, len(Tally._fields)).tolist(), strict=False
+            )
             scores[predictor] = Score({name: Tally(*each) for name, each in counts if any(each)})
         return scores
 

@@ -7,7 +7,7 @@ import numpy as np
 from streamproc.arrays import Array, Bools, Float32s, Int32s, Int64s
 from streamproc.compiled import kernel
 from streamproc.monitoring.baselines import Baselines, last_label, note_correction, note_label
-from streamproc.monitoring.calibration import NO_BAND, band_of, chance
+from streamproc.monitoring.calibration import Calibration, chance, gap_of, note_outcome
 from streamproc.records.predictions import NO_CLASS
 from streamproc.steps import PREDICT, Steps
 
@@ -28,15 +28,17 @@ PUBLISHED, MAJORITY, LAST_LABEL, FIRST_MODEL = range(4)
 OVERALL, RECENT = range(2)
 UNSCORED = -2
 """In place of a guess: this predictor was not asked."""
+NO_CONFIDENCE = -1.0
 
 TALLY = np.dtype([("actual", "f8"), ("predicted", "f8"), ("correct", "f8")])
 EVENT = np.dtype(
     [
-        ("arrival", "u4"),  # The count of events at its prediction. Both counts wrap around.
-        ("scored", "u4"),  # The count of labels at its label.
+        ("time", "i8"),
+        ("turn", "u4"),  # The count of events at its prediction, then of labels at its label.
         ("estimate", "f4"),  # The chance that the published prediction is right.
+        ("confidence", "f4"),  # The model's own, or `NO_CONFIDENCE`.
+        ("gap", "f4"),  # See `gap_of`.
         ("truth", "i2"),
-        ("band", "i1"),
     ]
 )
 TOTALS = np.dtype(
@@ -49,7 +51,7 @@ TOTALS = np.dtype(
         ("expected_of_recent", "f8"),  # This and the next fade by event.
         ("recent", "f8"),
         ("delay_ms", "f8"),
-        ("prompt_labels", "i8"),
+        ("prompt", "f8"),  # The share of recent labels that came at once.
         ("lag", "f8"),  # How many events have lately come between an event and its label.
     ]
 )
@@ -67,7 +69,7 @@ class Board(NamedTuple):
     totals: Array
     delays: Int64s
     """A count for each of `DELAY_BOUNDS_MS`, and one for the rest."""
-    bands: Array
+    calibration: Calibration
     baselines: Baselines
 
 
@@ -78,6 +80,8 @@ class Said(NamedTuple):
     """By model and predict step."""
     probabilities: Float32s
     """The published model's."""
+    times: Int64s
+    """The events' timestamps, by predict step."""
     predictors: Int64s
     """By model."""
     codes: Int32s
@@ -91,6 +95,9 @@ class Verdicts(NamedTuple):
     """`NO_CLASS` unless the step is the first label of an event that was given a class."""
     wrong: Int32s
     lag: Int32s
+    """How many events have lately come between an event and its label."""
+    time: Int64s
+    """The timestamp of the step's event."""
 
 
 @kernel
@@ -108,11 +115,11 @@ def score(
             _mend(board, slot, said.codes[steps.label[step]])
         else:
             truth, guess = said.codes[steps.label[step]], board.guesses[slot, PUBLISHED]
-            _judge(board, slot, stream, truth)
             _time(board, slot, delay[step])
+            _judge(board, slot, stream, truth)
             if guess >= 0:
                 out.truth[step], out.wrong[step] = truth, guess != truth
-        out.lag[step] = board.totals[0]["lag"]
+        out.lag[step], out.time[step] = board.totals[0]["lag"], board.events[slot]["time"]
 
 
 @kernel
@@ -126,11 +133,12 @@ def _remember(board: Board, slot: int, stream: int, said: Said, row: np.int64) -
     for model in range(len(said.predictors)):
         guesses[said.predictors[model]] = said.codes[said.labels[model, row]]
 
-    event["arrival"], event["estimate"], event["band"] = totals["events"], 0, NO_BAND
-    if published != NO_CLASS:
-        confidence = said.probabilities[row, published]
-        event["band"] = band = band_of(confidence)
-        event["estimate"] = chance(board.bands, band, confidence, totals["weight"])
+    event["time"], event["turn"] = said.times[row], totals["events"]
+    event["estimate"], event["confidence"] = 0, NO_CONFIDENCE
+    if published != NO_CLASS and 0 <= said.probabilities[row, published] < 2:  # Not NaN.
+        event["confidence"] = min(said.probabilities[row, published], 1)
+        event["gap"] = gap_of(board.calibration, event["confidence"])
+        event["estimate"] = chance(board.calibration, event["confidence"], event["gap"])
     totals["events"] += 1
     totals["recent"] = totals["recent"] * FADING + 1
     totals["expected_of_recent"] = totals["expected_of_recent"] * FADING + event["estimate"]
@@ -143,10 +151,13 @@ def _judge(board: Board, slot: int, stream: int, truth: int) -> None:
     totals["weight"] /= FADING
     if totals["labels"] % _RESCALE_EVERY == 0:
         _rescale(board)
-    event["truth"], event["scored"] = truth, totals["labels"]
+    event["truth"], event["turn"] = truth, totals["labels"]
     totals["expected_of_labelled"] += event["estimate"] * totals["weight"]
     _count(board, slot, 1.0, totals["weight"])
     note_label(board.baselines, stream, truth)
+    if event["confidence"] != NO_CONFIDENCE:
+        is_right = board.guesses[slot, PUBLISHED] == truth
+        note_outcome(board.calibration, event["confidence"], event["gap"], is_right)
 
 
 @kernel
@@ -155,7 +166,7 @@ def _mend(board: Board, slot: int, truth: int) -> None:
     event, totals = board.events[slot], board.totals[0]
     if event["truth"] == NO_CLASS:
         return
-    weight = totals["weight"] * FADING ** float((totals["labels"] - event["scored"]) % 2**32)
+    weight = totals["weight"] * FADING ** float((totals["labels"] - event["turn"]) % 2**32)
     note_correction(board.baselines, event["truth"], truth)
     _count(board, slot, -1.0, -weight)
     event["truth"] = truth
@@ -164,8 +175,7 @@ def _mend(board: Board, slot: int, truth: int) -> None:
 
 @kernel
 def _count(board: Board, slot: int, count: float, weight: float) -> None:
-    guesses, event = board.guesses[slot], board.events[slot]
-    truth, band = event["truth"], event["band"]
+    guesses, truth = board.guesses[slot], board.events[slot]["truth"]
     for predictor in range(len(guesses)):
         guess = guesses[predictor]
         if guess == UNSCORED:
@@ -175,9 +185,6 @@ def _count(board: Board, slot: int, count: float, weight: float) -> None:
             board.tallies[predictor, truth, window]["correct"] += amount * (guess == truth)
             if guess != NO_CLASS:
                 board.tallies[predictor, guess, window]["predicted"] += amount
-    if band != NO_BAND:
-        board.bands[band]["seen"] += weight
-        board.bands[band]["right"] += weight * (guesses[PUBLISHED] == truth)
 
 
 @kernel
@@ -188,8 +195,9 @@ def _time(board: Board, slot: int, delay: int) -> None:
         bucket += delay > bound
     board.delays[bucket] += 1
     totals["delay_ms"] += max(delay, 0)
-    lag = min((totals["events"] - board.events[slot]["arrival"]) % 2**32, 2**31 - 1)
-    totals["prompt_labels"] += delay <= _PROMPT_MS and lag < _PROMPT_EVENTS
+    lag = min((totals["events"] - board.events[slot]["turn"]) % 2**32, 2**31 - 1)
+    is_prompt = delay <= _PROMPT_MS and lag < _PROMPT_EVENTS
+    totals["prompt"] += max(1 / (totals["labels"] + 1), 1 - FADING) * (is_prompt - totals["prompt"])
     totals["lag"] += _LAG_RATE * (lag - totals["lag"])
 
 
@@ -199,9 +207,6 @@ def _rescale(board: Board) -> None:
     totals = board.totals[0]
     weight, totals["weight"] = totals["weight"], 1.0
     totals["expected_of_labelled"] /= weight
-    for band in board.bands:
-        band["seen"] /= weight
-        band["right"] /= weight
     for predictor in range(board.tallies.shape[0]):
         for label in range(board.tallies.shape[1]):
             tally = board.tallies[predictor, label, RECENT]

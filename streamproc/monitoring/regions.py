@@ -1,0 +1,80 @@
+"""Where a stream's mistakes part from the other streams': TW-CDM's drift region, for any model.
+
+The paper warps running accuracies. These curves count the mistakes beyond each stream's usual
+rate, so that streams of unequal difficulty can be compared.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streamproc.arrays import Array, Bools, Float64s, Int64s, grown
+from streamproc.compiled import kernel
+from streamproc.learners.twcdm.warping import Warping, drift_region
+
+LABELS = 512
+"""A fall takes about half as many to prove, so these reach back before it began."""
+_LABELS_A_TIME = 16
+_SHORTEST = 64
+_MOST_OTHERS = 32
+
+
+class Trails(NamedTuple):
+    """By watched stream: rings of its last `LABELS` labels."""
+
+    labels: Int64s
+    """How many there have been."""
+    wrong: Bools
+    times: Int64s
+    """The event's timestamp, for the first of every `_LABELS_A_TIME`."""
+
+    @classmethod
+    def empty(cls) -> "Trails":
+        times = np.zeros((0, LABELS // _LABELS_A_TIME), np.int64)
+        return cls(np.zeros(0, np.int64), np.zeros((0, LABELS), np.bool_), times)
+
+    def resized(self, rows: int) -> "Trails":
+        return Trails._make(grown(array[:rows], rows) for array in self)
+
+    def region(self, row: int, usual: Float64s) -> dict[str, float] | None:
+        """`usual` is each row's rate of mistakes. Streams that fall together have no region."""
+        full = np.flatnonzero(self.labels >= LABELS)
+        others = full[full != row][:_MOST_OTHERS]
+        if not len(others):
+            return None
+        own = self._in_order(row) - usual[row]
+        reference = np.mean([self._in_order(other) - usual[other] for other in others], axis=0)
+        run = max(_warped_runs(own, reference), key=lambda run: own[run].sum())
+        if len(run) < _SHORTEST or own[run].sum() <= 0:
+            return None
+        # The newest labels have overwritten the time of the very oldest.
+        places = self.labels[row] + np.maximum(run[[0, -1]], _LABELS_A_TIME)
+        start, end = self.times[row, places % LABELS // _LABELS_A_TIME].tolist()
+        accuracy = round(1 - float(self._in_order(row)[run].mean()), 3)
+        return {"from": start, "to": end, "labels": len(run), "accuracy": accuracy}
+
+    def _in_order(self, row: int) -> Bools:
+        return np.roll(self.wrong[row], -self.labels[row])
+
+
+@kernel
+def note_verdict(trails: Trails, row: int, wrong: bool, time: int) -> None:
+    place = trails.labels[row] % LABELS
+    trails.wrong[row, place] = wrong
+    if place % _LABELS_A_TIME == 0:
+        trails.times[row, place // _LABELS_A_TIME] = time
+    trails.labels[row] += 1
+
+
+def warm_up() -> None:
+    """Compile the warping, which is otherwise first needed in the middle of an incident."""
+    _warped_runs(np.zeros(2), np.zeros(2))
+
+
+def _warped_runs(own: Float64s, other: Float64s) -> list[Array]:
+    """The unbroken stretches of the region."""
+    points = np.empty(len(own), np.int32)
+    curves = np.cumsum([own, other], axis=1, dtype=np.float32)
+    size = drift_region(Warping.empty(len(own)), curves[0], curves[1], points)
+    points = points[:size][::-1]
+    return np.split(points, np.flatnonzero(np.diff(points) > 1) + 1)
