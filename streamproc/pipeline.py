@@ -10,6 +10,7 @@ from streamproc.config import Settings
 from streamproc.join import Join
 from streamproc.join.tables import Bounds, Joined
 from streamproc.model import Answers, Model
+from streamproc.monitoring import regions
 from streamproc.monitoring.drift import Drift, Naming
 from streamproc.monitoring.incidents import Record
 from streamproc.monitoring.monitor import Monitor
@@ -86,7 +87,6 @@ class Pipeline:
             self.vocabulary.labels = Names(self.vocabulary.labels.limit)
             self.join.forget_labels()
             self.monitor.forget_classes()
-        self.monitor.scores.forget_models()
         if (rules.running[0], rules.balance) != (self.rules.running[0], self.rules.balance):
             self.monitor.scores.recalibrate()
         self.rules = rules
@@ -100,6 +100,7 @@ class Pipeline:
     def reset_models(self, rules: Rules) -> None:
         """Forget all that was learned, keep the waiting events, and go on under any rules."""
         self.models, self.classes = {}, []
+        self.monitor.scores.forget_models()
         self.shape = self.shape._replace(classes=0)
         self._class_of = self._number_classes()
         self.configure(rules)
@@ -250,6 +251,7 @@ def _gather(name: str, classes: Sequence[str], event: Array, parts: list[Answers
 
 def warm_up(settings: Settings) -> None:
     """Compile the kernels that these settings need, or load them from numba's cache."""
+    regions.warm_up()
     size = 4000
     generator = np.random.default_rng(0)
     numbers = generator.normal(size=(size, 2))
