@@ -2,13 +2,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.tree import DecisionTreeClassifier
 
 from benchmarks.twcdm import reference, region
 from streamproc import learners
 from streamproc.arrays import copied
 from streamproc.errors import StreamprocError
 from streamproc.learners.twcdm.warping import Warping, drift_region
-from tests.learners.steps import accuracy, delayed, drive
+from streamproc.steps import Shape
+from tests.learners.steps import accuracy, blobs, delayed, drive
 
 
 def rows(streams, contrary, seed=0):
@@ -59,19 +61,22 @@ def test_it_is_as_accurate_as_the_same_method_on_scikit_learn():
 
 
 @pytest.mark.parametrize("delay", [0, 300])
-def test_streams_that_disagree_are_served_far_better_than_by_retraining(delay):
+def test_streams_that_disagree_are_served_far_better_than_by_retraining(delay, caplog):
     streams, x, y = two_streams(5000)
     learner, answers = run(streams, x, y, delay)
     _, retrained = run(streams, x, y, delay, variant="retrain")
     assert accuracy(answers, y, since=3000) > 0.8 > 0.6 > accuracy(retrained, y, since=3000)
     assert figures(learner)["augmented_streams"] == figures(learner)["streams"] == 2
     assert figures(learner)["region_rows_total"] > 0
+    assert "only one stream" not in caplog.text
 
 
-def test_one_stream_is_plain_retraining_and_says_so():
+def test_one_stream_is_plain_retraining_and_says_so_once(caplog):
     _, x, y = two_streams()
     streams = np.zeros(len(y))
-    learner, answers = run(streams, x, y, variant="augmented")
+    learner = learners.create("twcdm", {"variant": "augmented"})
+    answers = drive(learner, steps_of(streams, x, y), cuts=range(0, 6000, 500))
+    assert caplog.text.count("only one stream") == 1
     np.testing.assert_array_equal(answers, run(streams, x, y, variant="retrain")[1])
     assert figures(learner)["streams"] == 1
     assert figures(learner)["augmented_streams"] == figures(learner)["region_rows_total"] == 0
@@ -96,9 +101,13 @@ def test_tree_that_does_not_pay_is_served_only_by_the_augmented_variant():
 
 def test_without_warping_trees_are_fitted_on_whole_chunks():
     streams, x, y = two_streams()
-    learner, answers = run(streams, x, y, warping=False)
+    x = x[:, :1]
+    learner, answers = run(streams, x, y, warping=False, variant="augmented", tree_weight=100)
     assert figures(learner)["region_rows_total"] == 0
-    assert accuracy(answers, y, since=2000) > 0.85
+    # With one feature no splits tie, and at this weight the tree alone decides.
+    last_chunk, next_chunk = slice(2601, 2800, 2), slice(2801, 3000, 2)
+    tree = DecisionTreeClassifier().fit(x[last_chunk], y[last_chunk])
+    np.testing.assert_array_equal(answers[next_chunk].argmax(axis=1), tree.predict(x[next_chunk]))
 
 
 def test_drift_degrades_one_chunk_of_each_stream():
@@ -155,6 +164,40 @@ def test_hundred_thousand_streams_that_never_fill_a_chunk_are_served_in_bounded_
     learner, answers = run(streams, x, y)
     assert accuracy(answers, y, since=1000) > 0.95
     assert sum(array.nbytes for array in learner.state().values()) < 16 * 2**20
+
+
+def test_many_streams_of_wide_rows_get_fewer_seats_and_not_more_memory():
+    learner = learners.create("twcdm")
+    learner.grow(Shape(np.zeros(2000, np.bool_), classes=2, streams=100_000, slots=1))
+    assert sum(array.nbytes for array in learner.state().values()) < 256 * 2**20
+
+
+def test_seats_lost_to_new_features_change_nothing_across_cuts_and_a_restore(monkeypatch):
+    monkeypatch.setattr("streamproc.learners.twcdm.chunks._MOST_CELLS", 600)
+    streams = np.arange(6000) % 6
+    x, y = rows(streams, streams == 1)
+    x[:2100, 1] = np.nan
+    steps, options = steps_of(streams, x, y, delay=30), {"tree_weight": 2, "warping": False}
+    first, second, whole = (learners.create("twcdm", options) for _ in range(3))
+    expected = drive(whole, steps)
+    answers = [drive(first, steps, stop=4000)]
+    assert figures(first)["seated_streams"] == 6
+    answers.append(drive(first, steps, start=4000, stop=4500, reserve=50))
+    second.restore(copied(first.state()))
+    answers.append(drive(second, steps, start=4500, cuts=[7000]))
+    np.testing.assert_array_equal(np.concatenate(answers), expected)
+    assert figures(second)["seated_streams"] == 3
+    assert accuracy(expected, y, since=4000) > 0.9
+
+
+def test_streams_that_name_five_classes_differently_are_told_apart():
+    streams = np.arange(6000) % 3
+    x, y = blobs(6000, classes=5, spread=0.5)
+    y = (y + streams) % 5
+    answers, retrained = (
+        run(streams, x, y, delay=100, variant=variant)[1] for variant in ("selective", "retrain")
+    )
+    assert accuracy(answers, y, since=2000) > 0.75 > 0.4 > accuracy(retrained, y, since=2000)
 
 
 def test_state_saved_at_any_step_of_a_refit_goes_on_alike():

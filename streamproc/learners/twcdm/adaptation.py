@@ -120,7 +120,7 @@ class Adapter(NamedTuple):
         )
 
     def grown(self, shape: Shape) -> "Adapter":
-        roster = self.roster.grown(shape.streams)
+        roster = self.roster.grown(shape.streams, self.chunks.most_seats(shape.width))
         seats = len(roster.holder)
         return self._replace(
             roster=roster,
@@ -132,11 +132,11 @@ class Adapter(NamedTuple):
         )
 
     def figures(self) -> list[Figure]:
-        streams, counts = int(self.roster.heard.max()), self.counts
-        augmented = self.seats.augmented & (self.seats.tree != NO_TREE) & (streams > 1)
+        streams, seated, counts = self.roster.streams, self.roster.taken, self.counts
+        augmented = (self.seats.augmented & (self.seats.tree != NO_TREE) & (streams > 1))[:seated]
         figures = [
             ("streams", "Streams with a recent label; 1 means plain retraining.", streams),
-            ("seated_streams", "Streams that keep a chunk, up to max_streams.", self.roster.taken),
+            ("seated_streams", "Streams that keep a chunk, up to max_streams.", seated),
             ("augmented_streams", "Streams served with their own tree's help.", augmented.sum()),
             ("chunks_total", "Streams' chunks that were reviewed.", counts.chunks[0]),
             ("degraded_chunks_total", "Chunks whose accuracy fell markedly.", counts.degraded[0]),
@@ -213,12 +213,8 @@ def _end_round(adapter: Adapter, heard: Int32s) -> None:
 @kernel
 def _review(adapter: Adapter, seat: int, others: int) -> None:
     """Choose what a stream is served next, and what its next tree is to be fitted on."""
-    rules, chunks, seats, curve = (
-        adapter.rules,
-        adapter.chunks,
-        adapter.seats,
-        adapter.scratch.curve,
-    )
+    rules, chunks, seats = adapter.rules, adapter.chunks, adapter.seats
+    curve = adapter.scratch.curve
     running_accuracy(chunks, seat, curve)
     adapter.counts.chunks[0] += 1
     adapter.counts.degraded[0] += degraded(seats.accuracy[seat], curve[-1], rules.chunk)

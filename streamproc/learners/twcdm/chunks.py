@@ -11,6 +11,9 @@ from streamproc.compiled import kernel
 BASE, AUGMENTED, SERVED = 0, 1, 2
 """The three predictions that are kept for each event."""
 
+_MOST_CELLS = 2**23
+"""In all the chunks together: 64 MiB."""
+
 
 class Chunks(NamedTuple):
     """A ring of rows for each seat."""
@@ -32,9 +35,14 @@ class Chunks(NamedTuple):
             seen=np.zeros(0, np.int64),
         )
 
+    def most_seats(self, width: int) -> int:
+        length: int = self.label.shape[1]
+        return _MOST_CELLS // (max(width, 1) * length)
+
     def grown(self, seats: int, width: int) -> "Chunks":
+        """Wider rows may leave room for fewer `seats` than there were."""
         return Chunks(
-            grown(self.columns, seats, width, fill=np.nan),
+            grown(self.columns[:seats], seats, width, fill=np.nan),
             grown(self.label, seats),
             grown(self.hit, seats),
             grown(self.seen, seats),

@@ -1,5 +1,6 @@
 """The learner: a booster on the pooled chunks, under the per-stream adaptation."""
 
+import logging
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -14,10 +15,14 @@ from streamproc.learners.boosting.growth import Plan
 from streamproc.learners.twcdm.adaptation import LONGEST_ROUND, Adapter, Rules, adapt, learn
 from streamproc.steps import PREDICT, Shape, Stateful, Steps
 
+log = logging.getLogger(__name__)
+
 BASE_MODEL = Plan(rounds=100, depth=3, rate=0.1, bins=64, l2=3.0)
 """Without the penalty it is so sure of a small pool that a stream's tree seldom outvotes it."""
 ROWS_A_STEP = 20
 """A refit takes one step for so many rows. A slower one would keep a stale model in service."""
+_ROUNDS_BEFORE_WARNING = 10
+"""Time for a second stream to show up."""
 
 
 class TwcdmOptions(Options):
@@ -57,6 +62,7 @@ class Twcdm(Stateful[Model], Learner):
 
     def __init__(self, options: TwcdmOptions, seed: int = 0) -> None:
         self.options = options
+        self._has_warned = False
         has_trees = options.variant in ("selective", "augmented")
         rules = Rules(
             chunk=options.chunk,
@@ -84,10 +90,22 @@ class Twcdm(Stateful[Model], Learner):
         classes = self.arrays.booster.forests.prior.shape[1]
         scores = np.empty((np.count_nonzero(steps.label == PREDICT), classes), np.float32)
         _run(self.arrays, steps, scores)
+        self._warn_of_one_stream()
         return scores
 
     def figures(self) -> list[Figure]:
         return self.arrays.adapter.figures()
+
+    def _warn_of_one_stream(self) -> None:
+        _, pool, _, adapter = self.arrays
+        if self._has_warned or pool.rounds[0] < _ROUNDS_BEFORE_WARNING:
+            return
+        if adapter.roster.streams == 1:
+            self._has_warned = True
+            log.warning(
+                "twcdm has labels from only one stream in a shard, so there it is plain "
+                "retraining. Name each record's stream, use one shard, or choose another model"
+            )
 
 
 @kernel

@@ -49,14 +49,22 @@ class Roster(NamedTuple):
             offers=np.zeros(1, np.int64),
         )
 
-    def grown(self, streams: int) -> "Roster":
-        streams = roomy(streams, len(self.seat))
+    def grown(self, streams: int, seats: int) -> "Roster":
+        """With room for `streams`, and at most `seats`. The holders of the others lose them."""
+        streams, seats = roomy(streams, len(self.seat)), min(seats, self.seats)
+        seat = np.where(self.seat < seats, self.seat, NO_SEAT) if seats < self.seats else self.seat
         return self._replace(
+            seats=seats,
             last=grown(self.last, streams),
             gap=grown(self.gap, streams),
-            seat=grown(self.seat, streams, fill=NO_SEAT),
-            holder=grown(self.holder, min(streams, self.seats)),
+            seat=grown(seat, streams, fill=NO_SEAT),
+            holder=grown(self.holder, min(streams, seats))[:seats],
         )
+
+    @property
+    def streams(self) -> int:
+        """How many are active."""
+        return int(self.heard.max())
 
     @property
     def taken(self) -> int:
