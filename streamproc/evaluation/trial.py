@@ -11,11 +11,13 @@ from streamproc.config import Settings
 from streamproc.errors import StreamprocError
 from streamproc.evaluation.scores import Scores
 from streamproc.pipeline import Pipeline
-from streamproc.records.batch import Batch, Coded, Events, Labels, keys_of
+from streamproc.records.batch import Batch, Coded, Events, Labels
 from streamproc.records.files.options import DataOptions
 from streamproc.records.files.rows import Labelled
 from streamproc.records.predictions import NO_CLASS, Predictions
 from streamproc.records.release import Release, Schedule
+
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Predicted(NamedTuple):
@@ -119,5 +121,6 @@ def _batch(release: Release) -> Batch:
 
 
 def _keys(rows: Int64s) -> UInt64s:
-    # A saved model may remember these IDs, so they must not be ones that a producer would send.
-    return keys_of([f"streamproc-evaluate-{row}" for row in rows.tolist()])
+    """Distinct keys whose low bits are well spread, as the join needs them."""
+    spread = (rows.astype(np.uint64) * _GOLDEN_RATIO).byteswap()
+    return np.stack([spread, spread], axis=1)

@@ -56,10 +56,14 @@ class Flattener:
             self._containers(pieces, np.arange(len(objects)), objects, "", 1)
         return pieces.assemble()
 
-    def columns(self, columns: Mapping[str, list[Any]]) -> Table:
-        """`table`, for objects that come as columns of one length, by top-level name."""
-        rows = np.arange(max(map(len, columns.values()), default=0))
+    def columns(
+        self, columns: Mapping[str, list[Any]], names: Sequence[str], numbers: Float64s
+    ) -> Table:
+        """`table`, for objects that come by top-level name: as lists, or as `numbers` by column."""
+        rows = np.arange(len(numbers))
         pieces = Pieces(len(rows))
+        if taken := list(compress(names, chosen := list(map(self._takes, names)))):
+            pieces.add_numbers(rows, taken, self._cleaned(numbers.compress(chosen, axis=1)))
         for name, values in columns.items():
             if self._enters(name):
                 self._column(pieces, rows, values, name, 1)

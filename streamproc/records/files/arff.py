@@ -30,7 +30,7 @@ def read(lines: Iterable[str], notes: Notes) -> Iterator[Columns]:
         numbered = ((line, row) for row in relation["data"])
         while chunk := list(islice(numbered, rows_at_a_time(len(names)))):
             numbers, rows = zip(*chunk, strict=True)
-            yield Columns(dict(zip(names, zip(*rows, strict=True), strict=True)), numbers)
+            yield Columns(names, dict(zip(names, zip(*rows, strict=True), strict=True)), numbers)
     except (arff.ArffException, ValueError, IndexError) as error:
         cause = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", type(error).__name__).lower()
         raise StreamprocError(

@@ -1,9 +1,12 @@
 """What every format is read into: some rows, whose cells have no role or type yet."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
+import numpy as np
+
 from streamproc import limits
+from streamproc.arrays import Float64s
 from streamproc.records.documents import Document
 from streamproc.records.files.notes import Notes
 from streamproc.records.files.spelling import Numerals
@@ -20,34 +23,59 @@ def rows_at_a_time(width: int) -> int:
     return max(256, min(MOST_ROWS, _CELLS // max(width, 1)))
 
 
+class Numbers(NamedTuple):
+    """The columns that were read in bulk, because they hold only numbers and gaps."""
+
+    names: list[str]
+    values: Float64s
+
+
+class LazyCells(dict[str, Sequence[Any]]):
+    """Columns that are made when they are first asked for. Of those in `Numbers`, few are."""
+
+    def __init__(self, make: Callable[[str], Sequence[Any]]) -> None:
+        self._make = make
+
+    def __missing__(self, name: str) -> Sequence[Any]:
+        return self.setdefault(name, self._make(name))
+
+
 class Columns(NamedTuple):
     """Rows of a table."""
 
-    columns: Mapping[str, Sequence[Any]]
+    header: Sequence[str]
+    cells: Mapping[str, Sequence[Any]]
+    """Each column, as it was written."""
     lines: Sequence[int]
     numerals: Numerals | None = None
     """Reads the numbers, where every cell is text."""
+    numbers: Numbers | None = None
 
     def names(self) -> list[str]:
-        return list(self.columns)
+        return list(self.header)
 
     def default_label(self) -> str:
-        return self.names()[-1]
+        return self.header[-1]
 
     def raw(self, name: str) -> Sequence[Any]:
-        return self.columns[name]
+        return self.cells[name]
 
-    def values(self, name: str) -> list[Any]:
+    def values(self, name: str) -> Sequence[Any]:
+        if self.numbers and name in self.numbers.names:
+            column: list[float] = self.numbers.values[:, self.numbers.names.index(name)].tolist()
+            return column
         return self._read([name])[name]
 
     def features(self, flattener: Flattener, selection: Selection) -> Table:
-        table = flattener.columns(self._read(list(filter(selection.enters, self.columns))))
-        return table if table.fields else flattener.table([{}] * len(self.lines))
+        numbers = self.numbers or Numbers([], np.empty((len(self.lines), 0)))
+        read = set(numbers.names)
+        rest = [name for name in self.header if name not in read and selection.enters(name)]
+        return flattener.columns(self._read(rest), *numbers)
 
     def _read(self, names: Sequence[str]) -> dict[str, list[Any]]:
         if self.numerals:
-            return self.numerals.read({name: self.columns[name] for name in names})
-        return {name: list(self.columns[name]) for name in names}
+            return self.numerals.read({name: self.cells[name] for name in names})
+        return {name: list(self.cells[name]) for name in names}
 
 
 class Objects(NamedTuple):
@@ -63,7 +91,8 @@ class Objects(NamedTuple):
     def default_label(self) -> str:
         """The order of an object's fields means little, so the usual name comes before it."""
         single = [path for path, is_single in _paths(self.objects[0]) if is_single]
-        return "label" if "label" in self.names() or not single else single[-1]
+        usual = [name for name in self.names() if name.casefold() == "label"]
+        return (usual or single or ["label"])[-1]
 
     def raw(self, name: str) -> Sequence[Any]:
         return find_all(self.objects, name)

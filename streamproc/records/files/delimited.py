@@ -3,11 +3,12 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, tee
 
 from streamproc import limits
 from streamproc.errors import StreamprocError
 from streamproc.records.files import layout
+from streamproc.records.files.bulk import BulkReader, Dialect
 from streamproc.records.files.chunks import Columns, rows_at_a_time
 from streamproc.records.files.layout import Cells, Layout, Row, extent
 from streamproc.records.files.notes import Notes
@@ -17,6 +18,7 @@ from streamproc.records.files.spelling import Numerals, is_number
 _SAMPLE = 200
 _SEPARATORS = "\t;|, "
 """Where several fit, the first wins: a comma may be a decimal mark, and a space part of a date."""
+_TOTAL_NAME = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 _EMPTY = "skipped as empty"
 _NOT_DATA = "skipped as a title, a repeated header or other text that is not data"
 _TOTAL = "skipped as a row of totals"
@@ -25,11 +27,32 @@ _BROKEN = "skipped as broken, for its cells do not line up with the header"
 
 def read(lines: Iterator[str], options: DataOptions, notes: Notes) -> Iterator[Columns]:
     head = list(islice(lines, _SAMPLE))
-    separator, quote = _dialect(head, options)
-    rows = _rows(chain(head, lines), separator, quote, notes)
-    top = list(islice(rows, _SAMPLE))
-    if not (sample := [row for row in top if extent(row[1])]):
+    dialect = _dialect(head, options)
+    lines, ahead = tee(chain(head, lines))
+    top, _ = _rows(ahead, 1, _SAMPLE, dialect, notes)
+    del ahead  # Or `tee` would keep the whole file for it.
+    if not (found := _layout(top, options, notes)):
         return
+    numerals = Numerals(notes.source, options.decimal, dialect.separator)
+    numerals.learn(_columns([row for row in top if row[0] >= found.first], found, numerals).cells)
+    bulk = BulkReader(dialect, found.names, found.numeric, numerals)
+    size = rows_at_a_time(max(len(found.names), len(head[-1]) // 16))
+    line, lines = found.first, islice(lines, found.first - 1, None)
+    while chunk := list(islice(lines, size)):
+        if (columns := bulk.read(chunk, line)) and _is_all_data(columns, found, chunk[-1]):
+            line += len(chunk)
+            yield columns
+            continue
+        # A quoted cell may go on past the chunk's last line.
+        rows, line = _rows(chain(chunk, lines), line, len(chunk), dialect, notes)
+        if sound := _sound(rows, found, notes):
+            yield _columns(sound, found, numerals)
+
+
+def _layout(top: Sequence[Row], options: DataOptions, notes: Notes) -> Layout | None:
+    """The layout that the first rows show, unless they are all empty."""
+    if not (sample := [row for row in top if extent(row[1])]):
+        return None
     found = layout.find(sample, options.header, notes)
     if len(found.names) < 2:
         raise StreamprocError(
@@ -40,17 +63,17 @@ def read(lines: Iterator[str], options: DataOptions, notes: Notes) -> Iterator[C
     for line, cells in top:
         if line < found.first and (line, cells) != found.header:
             notes.add(_NOT_DATA if extent(cells) else _EMPTY, line)
-    rows = chain((row for row in top if row[0] >= found.first), rows)
-    numerals = Numerals(notes.source, options.decimal, separator)
-    while chunk := list(islice(rows, rows_at_a_time(len(found.names)))):
-        if kept := _sound(chunk, found, notes):
-            numbers, table = zip(*kept, strict=True)
-            columns = dict(zip(found.names, zip(*table, strict=False), strict=False))
-            columns.pop("", None)
-            yield Columns(columns, numbers, numerals)
+    return found
 
 
-def _dialect(head: Sequence[str], options: DataOptions) -> tuple[str, str]:
+def _columns(rows: Sequence[Row], found: Layout, numerals: Numerals) -> Columns:
+    whole = (cells for _, cells in rows if len(cells) >= len(found.names))
+    columns = dict(zip(found.names, zip(*whole, strict=False), strict=False))
+    columns.pop("", None)
+    return Columns(list(columns), columns, [line for line, _ in rows], numerals)
+
+
+def _dialect(head: Sequence[str], options: DataOptions) -> Dialect:
     """The separator and the quote, judged from the later lines, which are past any title."""
     declared = re.match(r'"?sep=(.)', head[0]) if head else None
     given = options.delimiter or (declared[1] if declared else None)
@@ -63,26 +86,44 @@ def _dialect(head: Sequence[str], options: DataOptions) -> tuple[str, str]:
     try:
         dialect = sniffer.sniff(text[: 2**18], given or _SEPARATORS)
     except csv.Error:
-        return given or max(_SEPARATORS[:-1], key=text.count), '"'
-    return given or dialect.delimiter, '"' if '"' in "".join(head) else dialect.quotechar or '"'
+        return Dialect(given or max(_SEPARATORS[:-1], key=text.count), '"')
+    quote = '"' if '"' in "".join(head) else dialect.quotechar or '"'
+    return Dialect(given or dialect.delimiter, quote)
 
 
-def _rows(lines: Iterator[str], separator: str, quote: str, notes: Notes) -> Iterator[Row]:
-    if separator == " ":
+def _rows(
+    lines: Iterator[str], first: int, least: int, dialect: Dialect, notes: Notes
+) -> tuple[list[Row], int]:
+    """The rows that start in the next `least` lines, and the number of the line after them."""
+    if dialect.separator == " ":
         lines = map(str.strip, lines)
     # Strictness keeps a stray quote from swallowing the rows after it.
     reader = csv.reader(
-        lines, delimiter=separator, quotechar=quote, skipinitialspace=True, strict=True
+        lines,
+        delimiter=dialect.separator,
+        quotechar=dialect.quote,
+        skipinitialspace=True,
+        strict=True,
     )
-    line = 1
+    found: list[Row] = []
+    line = first
     try:
         for cells in reader:
-            yield line, cells
-            line = reader.line_num + 1
+            found.append((line, cells))
+            line = first + reader.line_num
+            if reader.line_num >= least:
+                break
     except csv.Error as error:
         raise StreamprocError(
             f"{notes.place(line)}: {error}. Look there for a quote that is not closed or doubled"
         ) from None
+    return found, line
+
+
+def _is_all_data(columns: Columns, found: Layout, last_line: str) -> bool:
+    """Whether `_sound` would keep every row without a close look."""
+    ends = {text.strip() for text in set(columns.raw(found.names[-1]))}
+    return not ends & {"", found.names[-1]} and not _TOTAL_NAME.search(last_line)
 
 
 def _sound(chunk: Sequence[Row], found: Layout, notes: Notes) -> list[Row]:
@@ -112,7 +153,7 @@ def _sound(chunk: Sequence[Row], found: Layout, notes: Notes) -> list[Row]:
 def _is_total(rows: Sequence[Row]) -> bool:
     """Whether the last row is a spreadsheet's sum of the others."""
     name = rows[-1][1][0]
-    named = re.fullmatch(r"(grand )?(totals?|sum):?", name.strip(), re.IGNORECASE)
+    named = _TOTAL_NAME.fullmatch(name.strip())
     return bool(named) and sum(cells[0] == name for _, cells in rows) == 1
 
 

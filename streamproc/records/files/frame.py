@@ -1,12 +1,15 @@
 """A pandas or polars data frame as a recorded stream. Neither library is imported."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
+import numpy as np
 import orjson
 
+from streamproc.arrays import Array
 from streamproc.errors import StreamprocError
-from streamproc.records.files.chunks import Chunk, Columns, rows_at_a_time
+from streamproc.records.files.chunks import Chunk, Columns, LazyCells, Numbers, rows_at_a_time
 from streamproc.records.files.notes import Notes
 
 
@@ -27,20 +30,29 @@ class Frame:
 
     def chunks(self) -> Iterator[Chunk]:
         rows, width = self._frame.shape
-        by_position = getattr(self._frame, "iloc", self._frame)
+        columns = {str(name): self._frame[name] for name in self._frame.columns}
+        arrays = {name: column.to_numpy() for name, column in columns.items()}
+        numeric = [name for name, array in arrays.items() if _is_plain(array)]
         step = rows_at_a_time(width)
         for start in range(0, rows if width else 0, step):
-            part = by_position[start : start + step]
-            columns = {str(name): self._plain(name, part[name].to_list()) for name in part.columns}
-            yield Columns(columns, range(start, start + len(part)))
+            lines, part = range(rows)[start : start + step], slice(start, start + step)
+            values = np.array([arrays[name][part] for name in numeric], np.float64)
+            numbers = Numbers(numeric, values.reshape(len(numeric), len(lines)).T)
+            cells = LazyCells(partial(self._cells, columns, part))
+            yield Columns(list(columns), cells, lines, numbers=numbers)
 
-    def _plain(self, name: object, values: list[Any]) -> list[Any]:
+    def _cells(self, columns: Mapping[str, Any], rows: slice, name: str) -> list[Any]:
         """The values as they would arrive in a JSON message."""
+        values = getattr(columns[name], "iloc", columns[name])[rows].to_list()
         try:
             plain: list[Any] = orjson.loads(orjson.dumps(values, _text, orjson.OPT_SERIALIZE_NUMPY))
         except orjson.JSONEncodeError as error:
             raise StreamprocError(f"{self.notes.source}: column {name!r}: {error}") from None
         return plain
+
+
+def _is_plain(array: Array) -> bool:
+    return array.ndim == 1 and array.dtype.kind in "fiub"
 
 
 def _text(value: object) -> str | None:

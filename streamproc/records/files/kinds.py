@@ -1,7 +1,12 @@
-"""Telling numbers, categories and dates apart, by the first cells of a column."""
+"""Telling numbers, categories and dates apart, by the first value in a column.
+
+That is the worker's rule too. A vote among a column's cells would let later rows shape earlier
+predictions.
+"""
 
 from collections.abc import Sequence
 from enum import Enum
+from itertools import compress
 
 import numpy as np
 
@@ -22,7 +27,7 @@ class Kind(Enum):
 
 
 class Kinds:
-    """The kind of each of one source's columns, fixed by the first rows that fill it."""
+    """The kind of each of one source's columns."""
 
     def __init__(self, notes: Notes) -> None:
         self.of: dict[str, Kind] = {}
@@ -30,37 +35,52 @@ class Kinds:
 
     def typed(self, table: Table, lines: Sequence[int]) -> Table:
         """`table` without dates, and with text among numbers left out as missing."""
+        texts = dict(table.texts)
         for index, field in enumerate(table.fields):
             if field not in self.of:
-                self._judge(field, table.numbers[:, index], table.texts.get(field))
-        texts = {}
-        for field, column in table.texts.items():
-            if self.of.get(field) is Kind.CATEGORY:
-                texts[field] = column
-            elif self.of.get(field) is Kind.NUMBER and (rows := _worded(column)):
-                what = f"text among the numbers of column {quoted(field)} is read as missing"
+                first = self._judge(field, table.numbers[:, index], texts.get(field))
+                if field in texts:
+                    # Marks for "no value" must not make a category of what follows them.
+                    early = np.arange(len(lines)) < first
+                    codes, values = texts[field]
+                    texts[field] = Coded(np.where(early, ABSENT, codes), values)
+        for field, column in texts.items():
+            if self.of.get(field) is Kind.NUMBER and (rows := _worded(column)):
+                what = (
+                    f"column {quoted(field)} starts with a number, so its text is read as missing"
+                )
                 self._notes.add(what, *(lines[row] for row in rows))
         kept = [self.of.get(field) is not Kind.DATE for field in table.fields]
-        fields = [field for field, keep in zip(table.fields, kept, strict=True) if keep]
-        return Table(fields, np.ascontiguousarray(table.numbers[:, kept]), texts, {})
+        return Table(
+            list(compress(table.fields, kept)),
+            table.numbers if all(kept) else table.numbers.compress(kept, axis=1),
+            {field: each for field, each in texts.items() if self.of.get(field) is Kind.CATEGORY},
+            {},
+        )
 
-    def _judge(self, field: str, numbers: Float64s, column: Coded | None) -> None:
-        count = np.count_nonzero(~np.isnan(numbers))
-        words = [column.values[column.codes[row]] for row in _worded(column)] if column else []
-        if count > len(words):
+    def _judge(self, field: str, numbers: Float64s, column: Coded | None) -> int:
+        """Settle the kind if these rows hold a value, and give the row of the first."""
+        filled = ~np.isnan(numbers)
+        first = int(filled.argmax()) if filled.any() else len(numbers)
+        if column and (rows := _worded(column)) and rows[0] < first:
+            self.of[field] = self._of_text(field, [column.values[column.codes[r]] for r in rows])
+            return rows[0]
+        if filled.any():
             self.of[field] = Kind.NUMBER
-        elif sum(map(is_date, words[:_FEW])) > len(words[:_FEW]) / 2:
-            self.of[field] = Kind.DATE
+        return first
+
+    def _of_text(self, field: str, words: Sequence[str]) -> Kind:
+        if is_date(words[0]):
             self._notes.add(f"column {quoted(field)} holds dates or times, so it is not a feature")
-        elif words:
-            self.of[field] = Kind.CATEGORY
-            levels = set(words)
-            measured = sum(any(map(str.isdigit, level[:2])) for level in levels) > len(levels) / 2
-            if len(levels) > _FEW and (measured or len(levels) > len(words) / 2):
-                self._notes.add(
-                    f"column {quoted(field)} is read as categories, though it has many values such "
-                    f"as {quoted(words[0])}: --ignore it if they are IDs, or take any units out"
-                )
+            return Kind.DATE
+        levels = set(words)
+        measured = sum(any(map(str.isdigit, level[:2])) for level in levels) > len(levels) / 2
+        if len(levels) > _FEW and (measured or len(levels) > len(words) / 2):
+            self._notes.add(
+                f"column {quoted(field)} is read as categories, though it has many values such "
+                f"as {quoted(words[0])}: --ignore it if they are IDs, or take any units out"
+            )
+        return Kind.CATEGORY
 
 
 def _worded(column: Coded) -> list[int]:

@@ -33,27 +33,41 @@ def assign(
     def column(flag: str, name: str | None) -> list[str]:
         if name is None:
             return []
-        alike = [each for each in names if each.strip().casefold() == name.strip().casefold()]
-        if name not in names and len(alike) != 1:
+        if len(alike := _alike(name, names)) != 1:
             raise StreamprocError(f"{flag}: {notes.source} has an {unknown('column', name, names)}")
-        return [name] if name in names else alike
+        return alike
 
-    default = earlier_label if earlier_label in names else first.default_label()
-    [label] = column("--label", options.label) or [default]
-    mapped = list(settings.features.stream or ["stream"])
-    stream = column("--stream", options.stream) or (mapped if {*mapped} <= {*names} else [])
+    def found(wanted: Sequence[str]) -> list[str]:
+        """The columns of these names, if all are there."""
+        columns = [_alike(name, names) for name in wanted]
+        return [each[0] for each in columns] if all(columns) else []
+
+    mapped = settings.labels.label
+    defaults = found([earlier_label]) or (found([mapped]) if mapped != "label" else [])
+    [label] = column("--label", options.label) or defaults or [first.default_label()]
+    stream = column("--stream", options.stream) or found(settings.features.stream or ["stream"])
+    if settings.features.stream and not stream:
+        notes.add("features.stream names what is not in it, so give any streams with --stream")
     times = column("--time", options.time) + column("--label-time", options.label_time)
-    ignored = [found for name in options.ignore for found in column("--ignore", name)]
+    ignored = [each for name in options.ignore for each in column("--ignore", name)]
     if label in [*stream, *times, *ignored]:
         raise StreamprocError(
             f"{notes.source}: column {label!r} cannot be the label as well as a stream, a time or "
             "ignored: name the label's column with --label"
         )
     others = [label, *stream, *times, *ignored]
-    for name in RESERVED:
-        if name in names and name not in others:
-            hint = f". The label is {label!r}; see --label" if name == "label" else ""
+    for name in names:
+        if name.casefold() in RESERVED and name not in others:
+            others.append(name)
+            hint = f". The label is {label!r}; see --label" if name.casefold() == "label" else ""
             notes.add(f"column {name!r} is not read, as no feature has that name{hint}")
     # Naming them as parts of the ID keeps them from being features, whatever is included.
     features = settings.features.model_copy(update={"id": (*settings.features.id, *others)})
     return Roles(label, stream, times, selection(features, settings.labels))
+
+
+def _alike(name: str, names: Sequence[str]) -> list[str]:
+    """`name` itself, or else the names that differ from it only in letter case or padding."""
+    if name in names:
+        return [name]
+    return [each for each in names if each.strip().casefold() == name.strip().casefold()]

@@ -63,20 +63,40 @@ class Numerals:
     """Reads the numbers in one file's cells. It finds the decimal mark, unless it is told."""
 
     def __init__(self, source: str, mark: str | None, separator: str) -> None:
+        self.mark = mark
         self._source = source
-        self._mark = mark
-        # A point alone raises no doubt, except where semicolons suggest a European spreadsheet.
-        self._doubtful = ".," if separator == ";" else ","
+        self._separator = separator
+
+    def learn(self, columns: Mapping[str, Sequence[str]]) -> None:
+        """Take the mark that most columns prove, each by its first cell that reads only one way."""
+        if self.mark is None and (proofs := list(filter(None, map(_proof, columns.values())))):
+            self.mark = max(_NUMBER, key=proofs.count)
+
+    def doubts(self, text: str) -> bool:
+        """Whether a point in `text` may be something else than a decimal mark, and nothing says."""
+        return self.mark is None and self._separator == ";" and "." in text
 
     def read(self, columns: Mapping[str, Sequence[str]]) -> dict[str, list[float | str]]:
         """The columns, with each cell that is a number turned into one."""
         texts = {name: "\0".join(cells) for name, cells in columns.items()}
-        if self._mark is None and any(mark in t for t in texts.values() for mark in ".,"):
-            self._mark = self._find_mark(columns)
+        if self.mark is None:
+            marked = {name: columns[name] for name, t in texts.items() if "." in t or "," in t}
+            self.learn(marked)
+            self._refuse_ambiguity(marked)
         return {name: self._column(cells, texts[name]) for name, cells in columns.items()}
 
+    def _refuse_ambiguity(self, columns: Mapping[str, Sequence[str]]) -> None:
+        for name, cells in columns.items() if self.mark is None else ():
+            for text in dict.fromkeys(cells):
+                if ("," in text or self.doubts(text)) and is_number(text):
+                    raise StreamprocError(
+                        f"{self._source}: {quoted(text)} in column {quoted(name)} may hold a "
+                        "decimal mark or a thousands separator: say which with --decimal . or "
+                        "--decimal ,"
+                    )
+
     def _one(self, text: str) -> float | str:
-        mark = self._mark or "."
+        mark = self.mark or "."
         number = _read(text, mark)
         if number is None:
             number = _read(text, "," if mark == "." else ".")
@@ -84,8 +104,8 @@ class Numerals:
 
     def _column(self, cells: Sequence[str], text: str) -> list[float | str]:
         # On such text, Python's `float` reads just what `cell` does, and ten times as fast.
-        if text.isascii() and "_" not in text and not (self._mark == "," and "." in text):
-            plain = text.replace(",", ".").split("\0") if self._mark == "," else cells
+        if text.isascii() and "_" not in text and not (self.mark == "," and "." in text):
+            plain = text.replace(",", ".").split("\0") if self.mark == "," else cells
             try:
                 if len(plain) == len(cells):
                     return list(map(float, plain))
@@ -94,25 +114,12 @@ class Numerals:
         meaning = {text: self._one(text) for text in set(cells)}
         return list(map(meaning.__getitem__, cells))
 
-    def _find_mark(self, columns: Mapping[str, Sequence[str]]) -> str | None:
-        """The mark that most columns prove, each by its first cell that reads only one way."""
-        proofs, doubts = [], []
-        for name, cells in columns.items():
-            for text in cells:
-                if "." not in text and "," not in text:
-                    continue
-                point, comma = _read(text, "."), _read(text, ",")
-                if (point is None) != (comma is None):
-                    proofs.append("," if point is None else ".")
-                    break
-                if point is None:
-                    break
-                if any(mark in text for mark in self._doubtful):
-                    doubts.append((name, text))
-        if doubts and not proofs:
-            name, text = doubts[0]
-            raise StreamprocError(
-                f"{self._source}: {quoted(text)} in column {quoted(name)} may hold a decimal mark "
-                "or a thousands separator: say which with --decimal . or --decimal ,"
-            )
-        return max(_NUMBER, key=proofs.count) if proofs else None
+
+def _proof(cells: Sequence[str]) -> str | None:
+    """The decimal mark of a column's first number that reads only one way."""
+    for text in cells:
+        if "." in text or "," in text:
+            marks = [mark for mark in _NUMBER if _read(text, mark) is not None]
+            if len(marks) < len(_NUMBER):
+                return marks[0] if marks else None
+    return None
