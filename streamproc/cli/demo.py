@@ -16,10 +16,11 @@ if TYPE_CHECKING:
     from streamproc.demo.show import Status
 
 _INTRODUCTION = """\
-Four simulated machines cut parts while their tools wear and their sensors drift.
-A real worker predicts each tool's condition at once, and learns from inspections
-that come thousands of parts later. It runs on the Kafka client's built-in broker,
-which cannot keep state: there is no journal here, and nothing is saved.
+Four simulated machines cut parts while their tools wear and their sensors
+drift. A real worker predicts each tool's condition at once, and learns from
+inspections that come thousands of parts later. It runs on the Kafka client's
+built-in broker, which cannot keep state: there is no journal, and nothing is
+saved.
 
 Loading. The first run compiles the learners, which can take a minute or two."""
 _SECONDS_BETWEEN_LINES = 2
@@ -60,9 +61,9 @@ def _display(statuses: Iterator["Status"], model: str) -> None:
         for status in statuses:
             history.append(status)
             if console.is_interactive:
-                live.update(screen.panel(history, model, "Running"), refresh=True)
+                live.update(screen.panel(history, model), refresh=True)
             elif status.seconds // _SECONDS_BETWEEN_LINES > lines:
                 lines = int(status.seconds // _SECONDS_BETWEEN_LINES)
                 echo(screen.line(status))
     if history:
-        console.print(screen.panel(history, model, "Summary"))
+        console.print(screen.summary(history, model))

@@ -3,6 +3,7 @@
 import math
 import secrets
 import time
+from collections.abc import Callable
 from threading import Event
 
 import orjson
@@ -32,12 +33,14 @@ class Feed:
             prefix=f"{secrets.token_hex(3)}-",
         )
 
-    def run(self, stop: Event, seconds: float = math.inf) -> None:
-        """Send for so long, or until `stop` is set."""
+    def run(
+        self, stop: Event, seconds: float = math.inf, most: Callable[[], float] = lambda: math.inf
+    ) -> None:
+        """Send for so long, or until `stop` is set, but never more than `most()` events in all."""
         started, elapsed = time.monotonic(), 0.0
         while elapsed < seconds and not stop.wait(_TICK):
             elapsed = min(time.monotonic() - started, seconds)
-            self._send_until(elapsed * self._rate, stop)
+            self._send_until(min(elapsed * self._rate, most()), stop)
         self._sender.flush()
 
     def _send_until(self, events: float, stop: Event) -> None:

@@ -16,12 +16,19 @@ _TREND_WIDTH = 50
 _NOTHING = Score({})
 
 
-def panel(history: Sequence[Status], model: str, title: str) -> RenderableType:
+def panel(history: Sequence[Status], model: str, title: str = "Running") -> RenderableType:
     """The latest status, and the accuracy so far."""
     status = history[-1]
     parts = _flow(status), "", _scores(status.report, model), "", _course(history)
     heading = Text(f"{title}, {status.seconds:.0f} s", "bold")
     return Panel(Group(*parts), title=heading, title_align="left", width=WIDTH, padding=(1, 2))
+
+
+def summary(history: Sequence[Status], model: str) -> RenderableType:
+    """The last panel, with the throughput of the whole run."""
+    *earlier, last = history
+    rate = last.report.counts["events_predicted"] / last.seconds
+    return panel([*earlier, last._replace(rate=rate)], model, "Summary")
 
 
 def line(status: Status) -> str:
@@ -39,7 +46,10 @@ def line(status: Status) -> str:
 
 def _flow(status: Status) -> Table:
     counts, delay = status.report.counts, status.report.label_delay.mean
-    table = Table.grid(*[Column(), Column(justify="right", style="bold")] * 2, padding=(0, 2))
+    table = Table.grid(padding=(0, 2), expand=True)
+    for _ in range(2):
+        table.add_column()
+        table.add_column(justify="right", style="bold")
     rows = (
         ("Events predicted", f"{counts['events_predicted']:,}"),
         ("Labels joined", f"{counts['labels_joined']:,}"),

@@ -17,12 +17,13 @@ from streamproc.kafka.worker import Worker
 from streamproc.monitoring.report import Report
 
 RATE = 5000
-LABEL_DELAY_SECONDS = 2
-SECONDS_BETWEEN_DRIFTS = 12
+LABEL_DELAY_SECONDS = 1
+SECONDS_BETWEEN_DRIFTS = 11
 
 _TICK = 0.25
 _TICKS_IN_A_RATE = 8
-_SECONDS_TO_CATCH_UP = 30
+_MOST_AHEAD = RATE // 2
+"""On a slow machine the workshop waits for the worker: the built-in broker drops old records."""
 _KEPT = {"model", "shadow_models", "models", "balance", "seed", "metrics_host", "metrics_port"}
 """Of the user's settings. The rest describe their cluster and messages, and not the demo's."""
 
@@ -55,17 +56,14 @@ class Demo:
                 pass
             if not stop.is_set():
                 stack.callback(stop.set)
-                self._jobs.append(pool.submit(self._feed.run, stop, seconds))
+                self._jobs.append(pool.submit(self._feed.run, stop, seconds, self._most_events))
                 yield from self._watch(seconds)
 
     def _watch(self, seconds: float) -> Iterator[Status]:
-        started = fed_at = time.monotonic()
+        started = time.monotonic()
         marks = deque([(started, 0)], _TICKS_IN_A_RATE)
         for _ in self._ticks(lambda: self._jobs[-1].done() and self._has_caught_up()):
             now, report = time.monotonic(), self.metrics.report()
-            fed_at = fed_at if self._jobs[-1].done() else now
-            if now - fed_at > _SECONDS_TO_CATCH_UP:
-                raise StreamprocError("the worker fell too far behind; is this machine busy?")
             if report:
                 predicted, (then, before) = report.counts["events_predicted"], marks[0]
                 marks.append((now, predicted))
@@ -87,11 +85,15 @@ class Demo:
             yield
 
     def _has_caught_up(self) -> bool:
-        counts = self._worker.shards[0].ledger.counts if self._worker.shards else {}
-        outcomes = ("events_read", "events_lost", "labels_read", "labels_lost")
-        return (
-            sum(counts.get(name, 0) for name in outcomes) >= self._feed.events + self._feed.labels
-        )
+        return self._read("events") + self._read("labels") >= self._feed.events + self._feed.labels
+
+    def _most_events(self) -> int:
+        return self._read("events") + _MOST_AHEAD
+
+    def _read(self, kind: str) -> int:
+        shard = self._worker.shards.get(0)
+        counts = shard.ledger.counts if shard else {}
+        return counts.get(f"{kind}_read", 0) + counts.get(f"{kind}_lost", 0)
 
 
 def demo_settings(given: Settings) -> Settings:
