@@ -25,10 +25,14 @@ HELP = {
     "id_collisions_total": "Events with the ID of one that still had no label, and other values.",
     "early_labels_total": "Labels that came before their event, and were joined.",
     "label_delay_seconds": "A label's timestamp less its event's.",
+    "label_delay_near_zero": "1 if nearly all new labels bear their event's timestamp.",
+    "label_coverage_ratio": "The share of one shard's predictions that have been given a label.",
     # Scores
     "scored_predictions": "Predictions whose label has come.",
     "correct_predictions": "Scored predictions that were right.",
     "accuracy_ratio": "Correct over scored predictions in one shard. Absent while there are none.",
+    "balanced_accuracy_ratio": "The mean recall, in one shard, of the classes that have a label.",
+    "class_recall_ratio": "The share of this class's labels that this worker predicted.",
     "class_labels": "Scored predictions whose label was this class.",
     "class_predictions": "Scored predictions of this class.",
     "class_correct_predictions": "Scored predictions of this class that were right.",
@@ -42,12 +46,13 @@ HELP = {
     "incidents_total": "Drift incidents opened.",
     "open_incidents": "Drift incidents that are open.",
     "incident_cause_info": "1 for each of the first causes of the open incidents.",
+    "drift_region_start_timestamp_seconds": "When a listed stream's mistakes parted from the rest.",
     "drift_findings": "Features, streams and classes that are in an unusual condition.",
     # The worker
     "processing_latency_seconds": "From reading an event to committing its prediction.",
     "event_latency_seconds": "From an event's Kafka timestamp to committing its prediction.",
     "consumer_lag_records": "Offsets that remain to be processed.",
-    "backlog_age_seconds": "The age of the last event processed while more remain, or else 0.",
+    "backlog_age_seconds": "How far behind the clock the shard is while events remain, or else 0.",
     "state_bytes": "The size of the state in memory, and of its snapshot and journal in Kafka.",
     "recovery_seconds": "How long the shard's last recovery took.",
     "shards": "Shards that this worker owns, by status.",
@@ -61,27 +66,25 @@ class Sample(NamedTuple):
 
     name: str
     value: float | Histogram
-    labels: Mapping[str, object] = {}
+    labels: Mapping[str, str] = {}
     help: str | None = None
     """For a name that is not in `HELP`."""
 
-    def labelled(self, **labels: object) -> "Sample":
-        return self._replace(labels={**labels, **self.labels})
+
+Group = tuple[dict[str, str], Iterable[Sample]]
+"""Samples, and the labels that they share."""
 
 
-def families(samples: Iterable[Sample]) -> Iterable[Metric]:
+def families(groups: Iterable[Group]) -> Iterable[Metric]:
     """The samples as Prometheus's client wants them. A family without any is still described."""
     found = {name: _family(name, text) for name, text in HELP.items()}
-    for sample in samples:
-        if sample.name not in found:
-            found[sample.name] = _family(sample.name, sample.help or "")
-        family = found[sample.name]
-        labels = {name: str(value) for name, value in sample.labels.items()}
-        if isinstance(sample.value, Histogram):
-            for suffix, more, value in _series(sample.value):
-                family.add_sample(family.name + suffix, labels | more, value)
-        else:
-            family.add_sample(PREFIX + sample.name, labels, sample.value)
+    for shared, samples in groups:
+        for name, value, labels, text in samples:
+            if name not in found:
+                found[name] = _family(name, text or "")
+            series = _series(value) if isinstance(value, Histogram) else [("", {}, value)]
+            for suffix, more, number in series:
+                found[name].add_sample(PREFIX + name + suffix, {**shared, **labels, **more}, number)
     return found.values()
 
 

@@ -14,7 +14,7 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from streamproc.arrays import Float64s
 from streamproc.config import Settings
 from streamproc.kafka import samples
-from streamproc.kafka.catalogue import Sample, families
+from streamproc.kafka.catalogue import Group, Sample, families
 from streamproc.kafka.endpoints import listening
 from streamproc.kafka.shard import Output, Shard
 from streamproc.kafka.worker import Worker
@@ -22,6 +22,7 @@ from streamproc.monitoring.report import Histogram, Report, combined
 
 STALLED_SECONDS = 300
 """So long that compiling on a busy machine, or waiting for Kafka's client, is not a stall."""
+FORFEIT_SECONDS = 30.0
 _PATIENCE_SECONDS = 1.0
 _LATENCY_BOUNDS = (
     *(0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5),
@@ -53,6 +54,17 @@ class _Reading(NamedTuple):
     samples: list[Sample]
 
 
+class _View(NamedTuple):
+    """What the worker's thread last saw. Other threads only read it."""
+
+    readings: dict[int, _Reading]
+    groups: list[Group]
+
+    @property
+    def reports(self) -> list[Report]:
+        return [reading.report for reading in self.readings.values()]
+
+
 class Metrics:
     """The worker's `Observer`, and Prometheus's collector."""
 
@@ -63,9 +75,10 @@ class Metrics:
         self.event_latency = Latencies()
         self._app = app
         self._worker: Worker | None = None
-        self._readings: dict[int, _Reading] = {}
-        self._samples: list[Sample] = []
-        self._last_event_at: dict[int, float] = {}
+        self._view = _View({}, [])
+        self._reached: dict[int, float] = {}
+        """By shard: the time up to which its events have been processed."""
+        self._asked_at = 0.0
         self._has_warned = False
         self._fresh = Event()
         self._fresh.set()
@@ -76,7 +89,7 @@ class Metrics:
             self.processing_latency.add(now - output.read_at)
             stamped = output.event_times[output.event_times > 0] / 1000
             self.event_latency.add(now - stamped)
-            self._last_event_at[shard.number] = stamped[-1] if len(stamped) else now
+            self._reached[shard.number] = stamped[-1] if len(stamped) else now
         if not self._has_warned and shard.pipeline.monitor.scores.labels_come_at_once:
             self._has_warned = True
             log.warning(
@@ -87,22 +100,23 @@ class Metrics:
     def between_rounds(self, worker: Worker) -> None:
         self._worker = worker
         if not self._fresh.is_set():
-            self._read(worker)
+            self._view = self._read(worker)
             self._fresh.set()
 
     def report(self) -> Report | None:
         """The sum of the worker's shards, if it has any. For any thread but the worker's."""
-        self._refresh()
-        return combined(reading.report for reading in self._readings.values())
+        return combined(self._refresh().reports)
 
     def collect(self) -> Iterable[Metric]:
-        self._refresh()
+        view = self._refresh()
         own = [
             Sample("ready", self.unready() is None),
             Sample("processing_latency_seconds", self.processing_latency.histogram()),
             Sample("event_latency_seconds", self.event_latency.histogram()),
+            *samples.of_classes(view.reports),
         ]
-        return families(sample.labelled(app=self._app) for sample in (*own, *self._samples))
+        groups: list[Group] = [({}, own), *view.groups]
+        return families(({"app": self._app, **labels}, group) for labels, group in groups)
 
     def unhealthy(self) -> str | None:
         """Only a loop that has stopped turning is mended by a restart."""
@@ -114,21 +128,27 @@ class Metrics:
     def unready(self) -> str | None:
         return self.unhealthy() or (self._worker.problem() if self._worker else "starting")
 
-    def _refresh(self) -> None:
-        """Ask for fresh figures. If the worker is held up, the last ones must do."""
-        self._fresh.clear()
-        self._fresh.wait(_PATIENCE_SECONDS)
+    def _refresh(self) -> _View:
+        """Ask for fresh figures. If the worker is held up, the last ones do for a while."""
+        if self._fresh.is_set():
+            self._asked_at = time.monotonic()
+            self._fresh.clear()
+        is_fresh = self._fresh.wait(_PATIENCE_SECONDS)
+        # By then its shards may be another worker's, and would count twice.
+        is_void = not is_fresh and time.monotonic() - self._asked_at > FORFEIT_SECONDS
+        return _View({}, []) if is_void else self._view
 
-    def _read(self, worker: Worker) -> None:
-        readings, found = {}, list(_ownership(worker))
+    def _read(self, worker: Worker) -> _View:
+        view = _View({}, [({}, list(_ownership(worker)))])
         for number, shard in worker.shards.items():
             # What is not yet committed may be undone, and a counter must not go back.
-            reading = self._readings.get(number) if shard.output else _reading(shard)
+            reading = self._view.readings.get(number) if shard.output else _reading(shard)
             if reading:
-                readings[number] = reading
-            current = (*(reading.samples if reading else ()), *self._backlog(worker, shard))
-            found += (sample.labelled(shard=number) for sample in current)
-        self._readings, self._samples = readings, found
+                view.readings[number] = reading
+            current = [*(reading.samples if reading else ()), *self._backlog(worker, shard)]
+            view.groups.append(({"shard": str(number)}, current))
+        self._reached = {number: self._reached[number] for number in worker.shards}
+        return view
 
     def _backlog(self, worker: Worker, shard: Shard) -> Iterator[Sample]:
         lags = worker.lag(shard)
@@ -139,8 +159,9 @@ class Metrics:
         yield Sample("consumer_lag_records", features, {"input": "features"})
         yield Sample("consumer_lag_records", labels, {"input": "labels"})
         now = time.time()
-        age = now - self._last_event_at.get(shard.number, now) if features else 0
-        yield Sample("backlog_age_seconds", max(age, 0))
+        if not features or shard.number not in self._reached:
+            self._reached[shard.number] = now
+        yield Sample("backlog_age_seconds", max(now - self._reached[shard.number], 0))
 
 
 def _reading(shard: Shard) -> _Reading:

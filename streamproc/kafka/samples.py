@@ -1,11 +1,11 @@
 """A shard's state as metrics. Every label that users' data can feed has a bound."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from streamproc.kafka.catalogue import Sample
 from streamproc.kafka.shard import Shard
-from streamproc.monitoring.report import PUBLISHED, Report, Score
+from streamproc.monitoring.report import PUBLISHED, Report, Score, pooled
 from streamproc.pipeline import Pipeline
 
 MOST_FIELDS = 20
@@ -15,12 +15,34 @@ OTHER_FIELDS = "(other)"
 
 def of_shard(shard: Shard, report: Report) -> Iterator[Sample]:
     yield from _records(shard.ledger.counts, report.counts)
-    yield from _unreadable(shard.pipeline.vocabulary.unreadable)
+    yield from unreadable(shard.pipeline.vocabulary.unreadable)
     yield from _join(report)
+    yield Sample("label_delay_near_zero", shard.pipeline.monitor.scores.labels_come_at_once)
     yield from _scores(report)
-    yield from _models(shard.pipeline)
+    yield from of_models(shard.pipeline)
     yield from _drift(report)
     yield from _state(shard)
+
+
+def of_classes(reports: list[Report]) -> Iterator[Sample]:
+    """Summed over a worker's shards, or many shards and classes would multiply their series."""
+    scores: dict[tuple[str, str], list[Score]] = {}
+    for report in reports:
+        for window, predictor, score in _by_window(report):
+            if window == "recent" or predictor == PUBLISHED:
+                scores.setdefault((window, predictor), []).append(score)
+    for (window, predictor), parts in scores.items():
+        for name, tally in pooled(parts).classes.items():
+            labels = {"predictor": predictor, "window": window, "class": name}
+            yield Sample("class_labels", tally.actual, labels)
+            yield Sample("class_correct_predictions", tally.correct, labels)
+            if predictor == PUBLISHED:
+                yield Sample("class_predictions", tally.predicted, labels)
+                yield from _if_defined("class_recall_ratio", tally.recall, labels)
+
+
+def _if_defined(name: str, value: float | None, labels: Mapping[str, str]) -> list[Sample]:
+    return [] if value is None else [Sample(name, value, labels)]
 
 
 def _each(name: str, label: str, values: Mapping[str, float]) -> Iterator[Sample]:
@@ -46,7 +68,7 @@ def _records(ledger: Mapping[str, int], join: Mapping[str, int]) -> Iterator[Sam
     yield from _each("records_lost_total", "input", lost)
 
 
-def _unreadable(by_field: Counter[str]) -> Iterator[Sample]:
+def unreadable(by_field: Counter[str]) -> Iterator[Sample]:
     """The fields that were first, not worst, so that no count moves from one series to another."""
     named = dict(list(by_field.items())[:MOST_FIELDS])
     others = by_field.total() - sum(named.values())
@@ -62,31 +84,27 @@ def _join(report: Report) -> Iterator[Sample]:
     yield Sample("id_collisions_total", counts["id_collisions"])
     yield Sample("early_labels_total", counts["labels_early"])
     yield Sample("label_delay_seconds", report.label_delay)
+    yield from _if_defined("label_coverage_ratio", report.coverage, {})
+
+
+def _by_window(report: Report) -> Iterable[tuple[str, str, Score]]:
+    windows = {"all": report.overall, "recent": report.recent}
+    return ((window, *item) for window, scores in windows.items() for item in scores.items())
 
 
 def _scores(report: Report) -> Iterator[Sample]:
-    for window, scores in (("all", report.overall), ("recent", report.recent)):
-        for predictor, score in scores.items():
-            by_class = window == "recent" or predictor == PUBLISHED
-            for sample in _score(score, by_class=by_class):
-                yield sample.labelled(predictor=predictor, window=window)
+    for window, predictor, score in _by_window(report):
+        labels = {"predictor": predictor, "window": window}
+        yield Sample("scored_predictions", score.scored, labels)
+        yield Sample("correct_predictions", score.correct, labels)
+        yield from _if_defined("accuracy_ratio", score.accuracy, labels)
+        yield from _if_defined("balanced_accuracy_ratio", score.balanced_accuracy, labels)
     for events, estimate in report.estimates.items():
         yield Sample("estimated_predictions", estimate.predictions, {"events": events})
         yield Sample("estimated_correct_predictions", estimate.expected, {"events": events})
 
 
-def _score(score: Score, *, by_class: bool) -> Iterator[Sample]:
-    yield Sample("scored_predictions", score.scored)
-    yield Sample("correct_predictions", score.correct)
-    if score.accuracy is not None:
-        yield Sample("accuracy_ratio", score.accuracy)
-    for name, tally in score.classes.items() if by_class else ():
-        yield Sample("class_labels", tally.actual, {"class": name})
-        yield Sample("class_predictions", tally.predicted, {"class": name})
-        yield Sample("class_correct_predictions", tally.correct, {"class": name})
-
-
-def _models(pipeline: Pipeline) -> Iterator[Sample]:
+def of_models(pipeline: Pipeline) -> Iterator[Sample]:
     yield Sample("learning_paused", pipeline.rules.pause_learning)
     for index, name in enumerate(pipeline.rules.running):
         model = pipeline.models[name]
@@ -102,13 +120,19 @@ def _drift(report: Report) -> Iterator[Sample]:
     yield Sample("open_incidents", len(report.open_incidents))
     yield from _each("drift_findings", "condition", report.conditions)
     names = ("condition", "stream", "feature", "class")
-    causes = dict.fromkeys(
-        tuple(cause.get(name) or "" for name in names)
+    causes = {
+        tuple(cause.get(name) or "" for name in names): cause.get("region")
         for incident in reversed(report.open_incidents)
         for cause in incident["causes"]
-    )
-    for cause in list(causes)[:MOST_CAUSES]:
-        yield Sample("incident_cause_info", 1, dict(zip(names, cause, strict=True)))
+    }
+    for cause, region in list(causes.items())[:MOST_CAUSES]:
+        labels = dict(zip(names, cause, strict=True))
+        yield Sample("incident_cause_info", 1, labels)
+        if region:
+            start = region["from"] / 1000
+            yield Sample(
+                "drift_region_start_timestamp_seconds", start, {"stream": labels["stream"]}
+            )
 
 
 def _state(shard: Shard) -> Iterator[Sample]:

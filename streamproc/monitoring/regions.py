@@ -49,7 +49,7 @@ class Trails(NamedTuple):
             return None
         # The newest labels have overwritten the time of the very oldest.
         places = self.labels[row] + np.maximum(run[[0, -1]], _LABELS_A_TIME)
-        start, end = self.times[row, places % LABELS // _LABELS_A_TIME].tolist()
+        start, end = sorted(self.times[row, places % LABELS // _LABELS_A_TIME].tolist())
         accuracy = round(1 - float(self._in_order(row)[run].mean()), 3)
         return {"from": start, "to": end, "labels": len(run), "accuracy": accuracy}
 

@@ -1,8 +1,12 @@
 """A shard's figures as plain values. They are counts, so that those of shards add up."""
 
-from collections.abc import Iterable, Mapping
-from statistics import fmean
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamproc.arrays import Float64s
 
 PUBLISHED = "published"
 MAJORITY = "baseline:majority"
@@ -33,18 +37,30 @@ class Tally(NamedTuple):
         return _ratio(self.correct, self.predicted)
 
 
-class Score(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Score:
     """How one predictor did. A ratio is `None` where there is nothing to divide by."""
 
-    classes: dict[str, Tally]
+    names: Sequence[str] = ()
+    tallies: Float64s = field(default_factory=lambda: np.zeros((0, 3)))
+    """A `Tally` for each of those classes, in an array so that a scrape of many costs little."""
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Score) and self.classes == other.classes
+
+    @property
+    def classes(self) -> dict[str, Tally]:
+        """Those that have been predicted or labelled."""
+        rows = zip(self.names, self.tallies.tolist(), strict=True)
+        return {name: Tally(*row) for name, row in rows if any(row)}
 
     @property
     def scored(self) -> float:
-        return sum(tally.actual for tally in self.classes.values())
+        return float(self.tallies[:, 0].sum())
 
     @property
     def correct(self) -> float:
-        return sum(tally.correct for tally in self.classes.values())
+        return float(self.tallies[:, 2].sum())
 
     @property
     def accuracy(self) -> float | None:
@@ -53,8 +69,18 @@ class Score(NamedTuple):
     @property
     def balanced_accuracy(self) -> float | None:
         """The mean recall of the classes that have had a label."""
-        recalls = [tally.recall for tally in self.classes.values() if tally.recall is not None]
-        return fmean(recalls) if recalls else None
+        actual, _, correct = self.tallies[self.tallies[:, 0] > 0].T
+        return _ratio(float((correct / actual).sum()), len(actual))
+
+
+def pooled(scores: Iterable[Score]) -> Score:
+    """One predictor's scores in several shards, which each number the classes their own way."""
+    parts = list(scores)
+    names = [*dict.fromkeys(name for part in parts for name in part.names)]
+    rows, tallies = {name: row for row, name in enumerate(names)}, np.zeros((len(names), 3))
+    for part in parts:
+        tallies[[rows[name] for name in part.names]] += part.tallies
+    return Score(names, tallies)
 
 
 class Estimate(NamedTuple):
@@ -110,9 +136,11 @@ def combined(reports: Iterable[Report]) -> Report | None:
 
 def _added(parts: list[Any]) -> Any:
     first = parts[0]
+    if isinstance(first, Score):
+        return pooled(parts)
     if isinstance(first, Mapping):
         keys = dict.fromkeys(key for part in parts for key in part)
         return {key: _added([part[key] for part in parts if key in part]) for key in keys}
     if isinstance(first, tuple):
-        return type(first)(*(_added(list(field)) for field in zip(*parts, strict=True)))
+        return type(first)(*(_added(list(column)) for column in zip(*parts, strict=True)))
     return sum(parts[1:], first)

@@ -117,13 +117,11 @@ class Scores(Stateful[Board]):
         tallies = self.arrays.tallies[:, :, window].copy().view(np.float64)
         tallies /= self.arrays.totals["weight"][0] if window == RECENT else 1
         tallies[tallies < _FADED_AWAY] = 0
-        scores = {}
-        for predictor, row in (_STANDING | named).items():
-            counts = zip(
-                classes, tallies[row].reshape(-1, len(Tally._fields)).tolist(), strict=False
-            )
-            scores[predictor] = Score({name: Tally(*each) for name, each in counts if any(each)})
-        return scores
+        size = min(len(classes), self.arrays.tallies.shape[1])
+        names, tallies = classes[:size], tallies.reshape(len(tallies), -1, len(Tally._fields))
+        return {
+            name: Score(names, tallies[row, :size]) for name, row in (_STANDING | named).items()
+        }
 
     def estimates(self, waiting: Int64s) -> dict[str, Estimate]:
         board, totals = self.arrays, self.arrays.totals[0]
