@@ -1,8 +1,10 @@
-"""Fill numba's cache with the kernels of every built-in model."""
+"""Fill numba's cache with every kernel that a worker calls, for every built-in model."""
 
 from streamproc.config import Settings
+from streamproc.kafka import merge
 from streamproc.learners import BUILT_IN
 from streamproc.pipeline import warm_up
 
+merge.warm_up()
 for model in BUILT_IN:
-    warm_up(Settings(model=model))
+    warm_up(Settings(model=model, balance=True))
