@@ -9,6 +9,7 @@ from benchmarks.runs import Runs
 
 SAME_DATA = ("electricity", "weather", "insects_gradual", "rialto")
 """The other streams are drawn anew, so the paper's figures for them are only a guide."""
+_SAME = "any unmarked stream"
 MOSTLY_ADAPTING = ("hyperplane", "rbf", "electricity", "rialto")
 DELAYS = (50, 500, 1000)
 FADING = 0.999
@@ -21,6 +22,8 @@ VARIANTS = {
     "λ 0.5": {},
     "λ 0.8": {"tree_weight": 0.8},
 }
+
+Figures = dict[str, list[float]]
 
 
 def _beside(ours: float, paper: float | str) -> str:
@@ -44,13 +47,22 @@ def miplosc(runs: Runs) -> str:
     means = [np.mean(list(each.values()), axis=0) for each in (ours, papers)]
     rows.append(["**Mean gain on `wait`**", *map(_beside, *(m - m[1] for m in means)), "", ""])
     head = ["Stream", *(f"`{model}`" for model in models), "No delay", "SkipE-RNN", "SERMON"]
-    to_paper = {name: ours[name][0] - papers[name][0] for name in SAME_DATA}
+    rival = {name: max(row.skipe_rnn, row.sermon) for name, row in quoted.MIPLOSC.items()}
+    to_rivals = {name: ours[name][0] - rival[name] for name in SAME_DATA}
     to_wait = {name: figures[0] - figures[1] for name, figures in ours.items()}
-    return (
-        f"{table(head, rows)}\n\n"
-        f"{shortfalls('`miplosc`', 'the paper', to_paper, among='its four real streams')}\n"
-        f"{shortfalls('`miplosc`', '`wait`', to_wait)}"
-    )
+    notes = [
+        *(
+            shortfalls(f"`{model}`", "the paper's figure", _gaps(ours, papers, column), _SAME)
+            for column, model in enumerate(models)
+        ),
+        shortfalls("`miplosc`", "the better of SkipE-RNN and SERMON", to_rivals, _SAME),
+        shortfalls("`miplosc`", "`wait`", to_wait),
+    ]
+    return "\n".join([table(head, rows), "", *notes])
+
+
+def _gaps(ours: Figures, papers: Figures, column: int) -> dict[str, float]:
+    return {name: ours[name][column] - papers[name][column] for name in SAME_DATA}
 
 
 def delays(runs: Runs) -> str:
@@ -90,17 +102,26 @@ def two_streams(runs: Runs) -> str:
             for variant, options in VARIANTS.items()
         }
         unwarped = np.array([runs.task(task, warping=False) for task in tasks])
-    rows = [
-        [name, *(map(_beside, row, quoted.TWCDM[name]) if name in quoted.TWCDM else row)]
-        for name, row in ours.items()
-    ]
+    rows = [[name, *map(_beside, row, quoted.TWCDM[name])] for name, row in ours.items()]
     rows.append(["λ 0.5, whole chunk", *unwarped])
     rows.append(["**Warping adds**", *(f"{gain:+.2f}" for gain in ours["λ 0.5"] - unwarped)])
     gaps = {
-        f"{task.name}, {variant}": figure - paper
+        f"{task.name} ({variant})": figure - paper
         for variant, papers in quoted.TWCDM.items()
         for task, figure, paper in zip(tasks, ours[variant], papers, strict=True)
-        if variant.startswith("λ") and not isinstance(paper, str)
+        if not isinstance(paper, str)
     }
     head = ["Variant", *(task.name for task in tasks)]
-    return f"{table(head, rows)}\n\n{shortfalls('`twcdm`', 'the paper', gaps, 'any task or λ')}"
+    return f"{table(head, rows)}\n\n{shortfalls('`twcdm`', 'the paper', gaps, 'any task')}"
+
+
+def two_streams_delayed(runs: Runs) -> str:
+    """The paper has no label delay. This is what the trees add to retraining when there is one."""
+    variants = {"`twcdm`": {}, "Retrain": VARIANTS["Retrain"]}
+    with twcdm.tasks(runs.data) as tasks:
+        rows = [
+            [f"{name}, delay {delay:,}", *(runs.task(t, delay=delay, **options) for t in tasks)]
+            for delay in (200, 1000)
+            for name, options in variants.items()
+        ]
+    return table(["Variant", *(task.name for task in tasks)], rows)

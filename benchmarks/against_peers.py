@@ -1,6 +1,7 @@
 """Our models beside River's and CapyMOA's."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -8,24 +9,19 @@ import numpy as np
 from benchmarks import peers, streams, twcdm
 from benchmarks.markdown import Cell, shortfalls, table
 from benchmarks.runs import Outcome, Runs
-from streamproc.errors import StreamprocError
 from streamproc.evaluation.scores import Scores
 
 FLATTERED = ("electricity", "rialto")
 """Streams that favour context features: by the label's definition, and by a cycle of classes."""
 RARE_FAILURES = "machine_failure"
+INPUTS = ("raw", "context")
 
 _load = cache(streams.load)
 
 
 def _outcome(runs: Runs, peer: peers.Peer, name: str, inputs: str) -> Outcome:
     stream = _load(runs.data, name)
-    answers = peers.answers(peer, stream, inputs)
-    if answers is None:
-        raise StreamprocError(
-            f"{peer.name} has no cached answers for {name}, and {peer.library} is not installed. "
-            "Run `python -m benchmarks.peers` once where it is; see docs/accuracy.md"
-        )
+    answers = peers.answers(peer, runs.data, stream, inputs)
     truth, label = stream.y[streams.WARMUP :], answers.label[streams.WARMUP :]
     scores = Scores()
     scores.add(truth, label, answers.confidence[streams.WARMUP :])
@@ -38,8 +34,12 @@ def _field(runs: Runs, name: str, inputs: str) -> dict[str, Outcome]:
     return {peer.name: _outcome(runs, peer, name, inputs) for peer in entered}
 
 
-def _best(runs: Runs, name: str, inputs: str) -> tuple[str, Outcome]:
+def best(runs: Runs, name: str, inputs: str) -> tuple[str, Outcome]:
     return max(_field(runs, name, inputs).items(), key=lambda entry: entry[1].accuracy)
+
+
+def _marked(name: str) -> str:
+    return f"{name} ‡" if name in FLATTERED else name
 
 
 def _means(figures: Mapping[str, Sequence[float]]) -> list[list[Cell]]:
@@ -59,12 +59,13 @@ def blend(runs: Runs) -> str:
     """The default model against the best peer of each stream, picked with hindsight."""
     figures, rows = {}, []
     for name in streams.NAMES:
-        winners, best = zip(*(_best(runs, name, each) for each in ("raw", "context")), strict=True)
+        winners, outcomes = zip(*(best(runs, name, each) for each in INPUTS), strict=True)
         ours, miplosc = (runs.stream(name, model).accuracy for model in ("blend", "miplosc"))
-        rivals = [each.accuracy for each in best]
+        rivals = [each.accuracy for each in outcomes]
         figures[name] = [ours, miplosc, *rivals, *(ours - rival for rival in rivals)]
         named = [f"{rival:.2f} ({who})" for rival, who in zip(rivals, winners, strict=True)]
-        rows.append([name, ours, miplosc, *named, *figures[name][-2:]])
+        shown = f"{ours:.2f} ± {runs.stream(name, 'blend').spread:.2f}"
+        rows.append([_marked(name), shown, miplosc, *named, *figures[name][-2:]])
     head = ["Stream", "`blend`", "`miplosc`", "Best peer", "Best peer, with context"]
     rivals = {"the best peer": 2, "the best peer with context": 3, "`miplosc`": 1}
     notes = [
@@ -90,11 +91,12 @@ def calibration(runs: Runs) -> str:
     for name in streams.NAMES:
         ours = [runs.stream(name, model) for model in ("blend", "miplosc")]
         least = min(each.calibration_error for each in _field(runs, name, "raw").values())
-        errors = [each.calibration_error for each in (*ours, _best(runs, name, "raw")[1])]
+        errors = [each.calibration_error for each in (*ours, best(runs, name, "raw")[1])]
         figures[name] = [*errors, least]
-    return _with_means(
-        ["`blend`", "`miplosc`", "Most accurate peer", "Best-calibrated peer"], figures
-    )
+    head = ["`blend`", "`miplosc`", "Most accurate peer", "Best-calibrated peer"]
+    leads = {name: row[-1] - row[0] for name, row in figures.items()}
+    notes = shortfalls("`blend`", "the best-calibrated peer", leads)
+    return f"{_with_means(head, figures)}\n\n{notes}"
 
 
 def balance(runs: Runs) -> str:
@@ -103,10 +105,10 @@ def balance(runs: Runs) -> str:
         for model in ("blend", "miplosc", "twcdm")
         for balanced in (False, True)
     }
-    for inputs in ("raw", "context"):
+    for inputs in INPUTS:
         field = _field(runs, RARE_FAILURES, inputs)
-        best = max(field, key=lambda peer: field[peer].balanced_accuracy)
-        outcomes[f"Best peer on {inputs} features ({best})"] = field[best]
+        winner = max(field, key=lambda peer: field[peer].balanced_accuracy)
+        outcomes[f"Best peer on {inputs} features ({winner})"] = field[winner]
     rows = [[name, each.balanced_accuracy, each.accuracy] for name, each in outcomes.items()]
     return table(["Model", "Balanced accuracy", "Accuracy"], rows)
 
@@ -117,7 +119,7 @@ def every_peer(runs: Runs) -> str:
             f"{_outcome(runs, peer, name, each).accuracy:.1f}" for each in peer.inputs
         )
 
-    rows = [[name, *(cell(peer, name) for peer in peers.PEERS)] for name in streams.NAMES]
+    rows = [[_marked(name), *(cell(peer, name) for peer in peers.PEERS)] for name in streams.NAMES]
     versions = f"River {peers.version('river')}, CapyMOA {peers.version('capymoa')}."
     return f"{table(['Stream', *(peer.name for peer in peers.PEERS)], rows)}\n\n{versions}"
 
@@ -127,7 +129,7 @@ def tree(runs: Runs) -> str:
     bagging = next(peer for peer in peers.PEERS if peer.name == "River bagging")
     figures = {
         name: [
-            runs._replace(seeds=1).stream(name, "wait", trees=1).accuracy,
+            replace(runs, seeds=1).stream(name, "wait", trees=1).accuracy,
             _outcome(runs, peers.TREE, name, "raw").accuracy,
             runs.stream(name, "wait").accuracy,
             _outcome(runs, bagging, name, "raw").accuracy,

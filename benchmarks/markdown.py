@@ -1,5 +1,6 @@
 """Markdown tables."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 
 Cell = str | float | None
@@ -9,6 +10,16 @@ def table(head: Sequence[str], rows: Iterable[Sequence[Cell]]) -> str:
     """Numbers get two decimals, and `None` is a dash."""
     lines = [head, ["---"] * len(head), *([_text(cell) for cell in row] for row in rows)]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+
+
+def replaced(page: str, name: str, text: str) -> str:
+    """`page` with `text` between the comments that mark the table `name`."""
+    start, end = f"<!-- table: {name} -->", "<!-- end -->"
+    marked = re.compile(f"{re.escape(start)}.*?{end}", re.DOTALL)
+    page, count = marked.subn(lambda _: f"{start}\n\n{text}\n\n{end}", page)
+    if count != 1:
+        raise SystemExit(f"the page needs exactly one {start}, followed by {end}")
+    return page
 
 
 def _text(cell: Cell) -> str:

@@ -1,23 +1,31 @@
 """River's and CapyMOA's models under the protocol of `streamproc evaluate`.
 
 A full run takes about 20 CPU-minutes, nearly all of it CapyMOA's. Answers are kept in
-.cache/peers/, by library version and data, so it is needed once. This module does not import
-streamproc, so it also runs in an environment that has only `river` and `capymoa` (and Java).
+.cache/peers/, by library version and data, so it is needed once. CapyMOA needs Java. Unless it is
+installed, it gets an environment of its own in .cache/, so this module does not import streamproc.
 """
 
 import hashlib
+import shutil
+import subprocess
+import sys
 import time
+import venv
 from collections.abc import Callable
+from functools import cache
 from importlib import metadata
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from benchmarks import streams
+from benchmarks.markdown import table
 from benchmarks.streams import Stream
 
-CACHE = Path(__file__).parent.parent / ".cache" / "peers"
+CACHE = streams.CACHE / "peers"
+CAPYMOA = "0.15.1"
 FAST, SLOW = 1 / 25, 1 / 300
 NO_ANSWER = -1
 
@@ -145,6 +153,7 @@ def run(peer: Peer, stream: Stream, inputs: str) -> Answers:
     return Answers(label, confidence, (time.process_time() - start) / len(x) * 1e6)
 
 
+@cache
 def installed(library: str) -> str | None:
     try:
         return metadata.version(library)
@@ -152,40 +161,52 @@ def installed(library: str) -> str | None:
         return None
 
 
-def version(library: str) -> str | None:
-    """The version whose answers count: the installed one, or else the one cached last."""
-    cached = sorted((CACHE / library).glob("*"), key=lambda folder: folder.stat().st_mtime)
-    return installed(library) or (cached[-1].name if cached else None)
+def version(library: str) -> str:
+    """The version whose answers count."""
+    return installed(library) or {"capymoa": CAPYMOA}[library]
 
 
-def answers(peer: Peer, stream: Stream, inputs: str) -> Answers | None:
-    """From the cache, or else measured now. `None` if that needs a library which is missing."""
+def answers(peer: Peer, data: Path, stream: Stream, inputs: str) -> Answers:
+    """From the cache, or else measured now."""
     digest = hashlib.sha256(stream.x.tobytes() + stream.y.tobytes()).hexdigest()[:12]
     name = f"{peer.name} {inputs} {stream.name} {digest}.npz".replace(" ", "-")
-    file = CACHE / peer.library / str(version(peer.library)) / name
+    file = CACHE / peer.library / version(peer.library) / name
     if not file.exists():
-        if not installed(peer.library):
-            return None
-        file.parent.mkdir(parents=True, exist_ok=True)
-        draft = file.with_suffix(".part.npz")
-        np.savez_compressed(draft, **run(peer, stream, inputs)._asdict())
-        draft.replace(file)
-    with np.load(file) as saved:
-        return Answers(saved["label"], saved["confidence"], float(saved["cpu_us_per_event"]))
+        print(f"Running {peer.name} on {stream.name} ({inputs})", file=sys.stderr)
+        if installed(peer.library):
+            streams.save(file, run(peer, stream, inputs))
+        else:
+            _run_capymoa_elsewhere(data)
+    return streams.restore(file, Answers)
+
+
+def _run_capymoa_elsewhere(data: Path) -> None:
+    if not shutil.which("java"):
+        sys.exit("CapyMOA needs Java, and there is no `java` on the PATH. Install a JDK")
+    python = streams.CACHE / "capymoa" / "bin" / "python"
+    if not python.exists():
+        venv.create(python.parent.parent, with_pip=True)
+    install = ["pip", "install", "--quiet", "--disable-pip-version-check", f"capymoa=={CAPYMOA}"]
+    measure = ["benchmarks.peers", "--data", data.resolve(), "--library", "capymoa"]
+    for command in (install, measure):
+        done = subprocess.run([python, "-m", *command], cwd=streams.CACHE.parent, stdout=sys.stderr)
+        if done.returncode:
+            sys.exit(f"{command[0]} failed in CapyMOA's environment; its message is above")
 
 
 def main() -> None:
-    data = streams.parser(__doc__).parse_args().data
-    loaded = [streams.load(data, name) for name in streams.NAMES]
-    print("| Peer | Inputs | Stream | Accuracy | CPU, µs an event |\n|---|---|---|---|---|")
-    for peer in (TREE, *PEERS):
-        for inputs in peer.inputs:
-            for stream in loaded:
-                cells = f"{peer.library} is not installed | "
-                if found := answers(peer, stream, inputs):
-                    accuracy = np.mean((found.label == stream.y)[streams.WARMUP :])
-                    cells = f"{100 * accuracy:.2f} | {found.cpu_us_per_event:.0f}"
-                print(f"| {peer.name} | {inputs} | {stream.name} | {cells} |", flush=True)
+    parser = streams.parser(__doc__, streams.FILES)
+    parser.add_argument("--library", choices=["river", "capymoa"], help="default: both")
+    arguments = parser.parse_args()
+    loaded = [streams.load(arguments.data, name) for name in streams.NAMES]
+    chosen = [peer for peer in (TREE, *PEERS) if arguments.library in (None, peer.library)]
+    rows = []
+    for peer in chosen:
+        for inputs, stream in product(peer.inputs, loaded):
+            found = answers(peer, arguments.data, stream, inputs)
+            accuracy = 100 * np.mean((found.label == stream.y)[streams.WARMUP :])
+            rows.append([peer.name, inputs, stream.name, accuracy, f"{found.cpu_us_per_event:.0f}"])
+    print(table(["Peer", "Inputs", "Stream", "Accuracy", "CPU, µs an event"], rows))
 
 
 if __name__ == "__main__":

@@ -41,5 +41,10 @@ TWCDM = {
     "λ 0.05": (84.87, 77.40, 87.66, 86.49, 91.97, 78.14, 76.42),
     "λ 0.1": (84.98, 77.51, 87.69, 86.54, 91.99, 78.31, 76.55),
     "λ 0.5": (85.38, 77.97, 87.95, 86.66, 92.03, "about 77.9", "about 77.7"),
+    "λ 0.8": (85.39, 77.95, 87.92, 86.64, 92.03, "about 78.0", "about 77.8"),
 }
-"""The TW-CDM paper's Table 4, in the order of `twcdm.tasks`. Our copy blurs two cells."""
+"""The TW-CDM paper's Table 4, in the order of `twcdm.tasks`. Our copy blurs four cells."""
+
+
+def number(cell: float | str) -> float:
+    return float(str(cell).removeprefix("about "))

@@ -5,14 +5,15 @@ This module needs NumPy alone, so that peers can run in an environment of their 
 
 import argparse
 import csv
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 WARMUP = 500
 DELAY = 1000
+CACHE = Path(__file__).parent.parent / ".cache"
 
 _AFTER_MIPLOSC = "Synthetic, drawn after the description in the MIPLOSC paper"
 CREDITS = {
@@ -30,6 +31,9 @@ CREDITS = {
     "gas_sensors": "Vergara et al. 2012, UCI Gas Sensor Array Drift, batches 1 to 6",
 }
 NAMES = tuple(CREDITS)
+FILES = tuple(f"streams/{name}.csv" for name in NAMES)
+
+Results = TypeVar("Results", bound=NamedTuple)
 
 
 class Stream(NamedTuple):
@@ -45,13 +49,17 @@ class Stream(NamedTuple):
         return int(self.y.max()) + 1
 
 
-def parser(description: str | None) -> argparse.ArgumentParser:
-    """A command line with `--data DIR`."""
+def parser(description: str | None, needs: Sequence[str] = ("streams",)) -> argparse.ArgumentParser:
+    """A command line with `--data DIR`, a folder that holds all that the benchmark `needs`."""
     arguments = argparse.ArgumentParser(
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     arguments.add_argument(
-        "--data", type=_folder, required=True, metavar="DIR", help="holds streams/ and twcdm/"
+        "--data",
+        type=lambda text: _folder(text, needs),
+        required=True,
+        metavar="DIR",
+        help="holds streams/ and twcdm/",
     )
     return arguments
 
@@ -72,12 +80,6 @@ def load_arff(*files: Path) -> Stream:
     return _numbered(files[0].stem, list(csv.reader(lines)))
 
 
-def load_twcdm(data: Path, name: str) -> Stream:
-    """One of the TW-CDM authors' files (GitHub kunkun111/TW-CDM), such as `s1`."""
-    rows = (data / "twcdm" / f"{name}.arff").read_text().partition("@data")[2]
-    return _numbered(name, list(csv.reader(rows.split())))
-
-
 def schedule(rows: int, warmup: int = WARMUP, delay: int = DELAY) -> Iterator[tuple[int, bool]]:
     """Each row's turn to be predicted (`False`) or learned (`True`), as in `streamproc evaluate`.
 
@@ -91,9 +93,23 @@ def schedule(rows: int, warmup: int = WARMUP, delay: int = DELAY) -> Iterator[tu
             yield row - delay, True
 
 
-def _folder(text: str) -> Path:
-    if not (Path(text) / "streams").is_dir():
-        raise argparse.ArgumentTypeError(f"{text} has no streams/ folder; see docs/accuracy.md")
+def save(file: Path, results: NamedTuple) -> None:
+    """Keep arrays and numbers. An interrupted run leaves no half-written `file`."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    draft = file.with_suffix(".part.npz")
+    np.savez_compressed(draft, **results._asdict())
+    draft.replace(file)
+
+
+def restore(file: Path, kind: type[Results]) -> Results:
+    with np.load(file) as saved:
+        return kind(**{name: array[()] for name, array in saved.items()})
+
+
+def _folder(text: str, needs: Sequence[str]) -> Path:
+    for name in needs:
+        if not Path(text, name).exists():
+            raise argparse.ArgumentTypeError(f"{text} has no {name}; see docs/accuracy.md")
     return Path(text)
 
 

@@ -1,6 +1,6 @@
 """`twcdm` beside the same method in plain scikit-learn: accuracy and CPU time on the paper's tasks.
 
-A full run takes about a minute.
+A full run takes under a minute.
 """
 
 import tempfile
@@ -23,6 +23,9 @@ from streamproc.config import Settings
 from streamproc.evaluation.frames import Result, evaluate
 
 WARMUP = 200
+FILES = tuple(
+    f"twcdm/{name}.arff" for name in ("s1", "s2", "s3", "s4", "s5", "s6", "weather", "elecNorm")
+)
 
 
 class Task(NamedTuple):
@@ -53,10 +56,10 @@ def _halves(file: Path, folder: Path) -> tuple[Path, Path]:
     return first, second
 
 
-def run(task: Task, model: str = "twcdm", seed: int = 0, **options: object) -> Result:
-    """`streamproc evaluate FILE FILE --warmup 200 --delay 0`, with `twcdm`'s options."""
+def run(task: Task, model: str = "twcdm", seed: int = 0, delay: int = 0, **options) -> Result:
+    """`streamproc evaluate FILE FILE --warmup 200 --delay DELAY`, with `twcdm`'s options."""
     settings = Settings(models={"twcdm": {"chunk": task.chunk, **options}})
-    return evaluate(task.files, model, seed=seed, settings=settings, warmup=WARMUP, delay=0)
+    return evaluate(task.files, model, seed=seed, settings=settings, warmup=WARMUP, delay=delay)
 
 
 def region(own: np.ndarray, other: np.ndarray) -> list[int]:
@@ -100,7 +103,7 @@ def _measure(task: Task) -> list[float]:
 
 
 def main() -> None:
-    with tasks(streams.parser(__doc__).parse_args().data) as paper_tasks:
+    with tasks(streams.parser(__doc__, FILES).parse_args().data) as paper_tasks:
         measured = {task.name: _measure(task) for task in paper_tasks}
     rows = [
         [name, ours, theirs, f"{fast:.1f}", f"{slow:.0f}", f"{slow / fast:.1f}"]
