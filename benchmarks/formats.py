@@ -16,7 +16,7 @@ from streamproc.kafka.codecs import Codecs
 from streamproc.records.batch import Coded
 from streamproc.records.predictions import Predictions
 from testbed.messages import message
-from testbed.registry import Registry, serializer
+from testbed.registry import Gateway, apicurio, serializer
 
 BATCH = 1000
 REPEATS = 25
@@ -139,8 +139,8 @@ def table(title, cases):
 def main():
     random.seed(0)
     gc.set_threshold(200_000)  # As in a worker.
-    with Registry() as registry:
-        url = {"url": registry.url}
+    with apicurio() as port, Gateway(port) as registry:
+        url = registry.settings()
         events = {
             name: decoding("events", make, 100 if "0 " in name else BATCH, features=mapping)
             for name, (make, mapping) in EVENTS.items()

@@ -42,25 +42,30 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def jars():
-    """Apache Kafka's class path, fetched through Maven the first time."""
-    folder = CACHE / f"kafka-{VERSION}"
+def from_maven(name, *goal):
+    """A folder in the cache, which a goal of Maven fills the first time."""
+    folder = CACHE / name
     if not (shutil.which("java") and (folder.exists() or shutil.which("mvn"))):
         raise NoBroker(
             "Apache Kafka is needed. Install Java 17 or later and Maven (on Debian: apt-get "
             "install default-jre-headless maven), or start Docker, or set TEST_KAFKA_BROKERS. "
-            "Tests that restart or secure a broker need Java and Maven in any case."
+            "Tests of restarts, security and registries need Java and Maven in any case."
         )
     CACHE.mkdir(exist_ok=True)
-    with (CACHE / "kafka.lock").open("w") as lock:
+    with (CACHE / "maven.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not folder.exists():
-            partial = folder.with_name("kafka-partial")
+            partial = CACHE / f"{name}-partial"
             pom = Path(__file__).with_name("pom.xml")
-            goal = ["dependency:copy-dependencies", f"-DoutputDirectory={partial}"]
+            goal = [*goal, f"-DoutputDirectory={partial}"]
             subprocess.run(["mvn", "--quiet", "--batch-mode", "-f", pom, *goal], check=True)
             partial.rename(folder)
-    return f"{folder}/*"
+    return folder
+
+
+def jars():
+    """Apache Kafka's class path."""
+    return f"{from_maven(f'kafka-{VERSION}', 'dependency:copy-dependencies')}/*"
 
 
 def wait_until_up(address, gone=lambda: False):

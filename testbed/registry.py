@@ -1,13 +1,13 @@
-"""A stand-in for Schema Registry on loopback: the few calls of its REST API that serializers make.
-
-It checks no compatibility and compiles no Protobuf: it hands back the schemas that it was given.
-"""
+"""A real schema registry, Apicurio's, behind a gateway that can be made to fail."""
 
 import json
+import subprocess
+import tempfile
+from contextlib import contextmanager, suppress
 from functools import partial
+from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from threading import Thread
-from urllib.parse import unquote, urlsplit
 
 from confluent_kafka.schema_registry import SchemaRegistryClient, topic_subject_name_strategy
 from confluent_kafka.schema_registry.avro import AvroSerializer
@@ -18,6 +18,11 @@ from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.descriptor_pool import DescriptorPool
 from google.protobuf.message_factory import GetMessages
 
+from testbed.app import wait_for
+from testbed.broker import free_port, from_maven
+
+VERSION = "2.3.1.Final"
+_CONFLUENT_API = "/apis/ccompat/v6"
 _TYPES = {
     str: ("string", "string", "TYPE_STRING"),
     int: ("long", "integer", "TYPE_INT64"),
@@ -25,13 +30,52 @@ _TYPES = {
 }
 
 
-class Registry(ThreadingHTTPServer):
-    """Set `failure` to an HTTP status to answer with, or to "hang up"."""
+@contextmanager
+def apicurio():
+    """The port of a new registry that keeps its schemas in memory."""
+    artifact = f"-Dartifact=io.apicurio:apicurio-registry-app:{VERSION}:tar.gz:all"
+    [jar] = from_maven(f"apicurio-{VERSION}", "dependency:unpack", artifact).glob("*-runner.jar")
+    port = free_port()
+    command = ["java", "-Xmx400m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
+    command += ["-Dquarkus.http.host=127.0.0.1", f"-Dquarkus.http.port={port}", "-jar", jar]
 
-    def __init__(self):
+    def is_up():
+        if process.poll() is not None:
+            log.seek(0)
+            raise RuntimeError(f"Apicurio Registry did not start:\n{log.read()[-3000:]}")
+        with suppress(OSError):
+            return _ask(port, "GET", "/subjects")[0] == 200
+
+    with (
+        tempfile.TemporaryFile("w+") as log,
+        subprocess.Popen(command, stdout=log, stderr=log) as process,
+    ):
+        try:
+            wait_for(is_up)
+            yield port
+        finally:
+            process.kill()
+
+
+def _ask(port, method, path, body=None):
+    connection = HTTPConnection("127.0.0.1", port, timeout=60)
+    try:
+        connection.request(
+            method, _CONFLUENT_API + path, body, {"Content-Type": "application/json"}
+        )
+        response = connection.getresponse()
+        return response.status, response.read()
+    finally:
+        connection.close()
+
+
+class Gateway(ThreadingHTTPServer):
+    """Passes requests on to a registry. Set `failure` to an HTTP status, or to "hang up"."""
+
+    def __init__(self, port):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.versions = []
+        self.registry_port = port
         self.failure = None
         self.authorization = None
         self.requests = 0
@@ -45,43 +89,28 @@ class Registry(ThreadingHTTPServer):
         self.server_close()
 
     def client(self):
-        return SchemaRegistryClient({"url": self.url})
+        return SchemaRegistryClient({"url": self.url, "timeout": 60})
 
-    def answer(self, path, body):
-        match path:
-            case ["subjects", subject, *_] if body:
-                known = [each for each in self.versions if each["subject"] == subject]
-                same = [each for each in known if each["schema"] == body["schema"]]
-                if not same:
-                    place = {"id": len(self.versions) + 1, "version": len(known) + 1}
-                    self.versions.append({**body, **place, "subject": subject})
-                return 200, (same or self.versions)[-1]
-            case ["subjects", subject, "versions", version]:
-                known = [each for each in self.versions if each["subject"] == subject]
-                return 200, known[int(version) - 1]
-            case ["schemas", "ids", number]:
-                if 0 < int(number) <= len(self.versions):
-                    return 200, self.versions[int(number) - 1]
-                return 404, {"error_code": 40403, "message": "Schema not found"}
-        return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}
+    def settings(self, **properties):
+        """The `[registry]` table. A registry that has just started is slow to answer."""
+        return {"url": self.url, "properties": {"timeout": 60, **properties}}
 
 
 class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        registry = self.server
-        registry.requests += 1
+        gateway = self.server
+        gateway.requests += 1
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        if registry.failure == "hang up":
+        if gateway.failure == "hang up":
             return
-        if registry.failure or self.headers.get("Authorization") != registry.authorization:
-            status = registry.failure or 401
-            answer = {"error_code": status, "message": "refused"}
+        if gateway.failure or self.headers.get("Authorization") != gateway.authorization:
+            status = gateway.failure or 401
+            answer = json.dumps({"error_code": status, "message": "refused"}).encode()
         else:
-            path = [unquote(part) for part in urlsplit(self.path).path.strip("/").split("/")]
-            status, answer = registry.answer(path, json.loads(body or "null"))
+            status, answer = _ask(gateway.registry_port, self.command, self.path, body)
         self.send_response(status)
         self.end_headers()
-        self.wfile.write(json.dumps(answer).encode())
+        self.wfile.write(answer)
 
     do_POST = do_GET
 

@@ -8,7 +8,6 @@ import pytest
 from streamproc.kafka import preflight, topics
 from streamproc.kafka.preflight import sample
 from testbed.app import App
-from testbed.registry import Registry, serializer
 
 MINUTE = 60_000
 
@@ -180,14 +179,3 @@ def test_an_id_in_a_header_is_proposed(brokers):
 
     report = preflight.check(filled(brokers, event).settings())
     assert tomllib.loads(report.proposal) == {"features": {"id": "@header.ce_id"}}
-
-
-@pytest.mark.parametrize("kind", ["avro", "protobuf", "json-schema"])
-def test_a_registry_format_is_recognised(brokers, kind):
-    with Registry() as registry:
-        write = serializer(registry, kind, reading(0))
-        app = filled(brokers, lambda n: write(reading(n)), rows=20)
-        proposed = tomllib.loads(preflight.check(app.settings()).proposal)
-        assert proposed["features"] == {"format": kind}
-        proposed["registry"]["url"] = registry.url
-        assert preflight.check(app.settings(**proposed)).would_work

@@ -1,8 +1,11 @@
 import base64
 import json
+import struct
 import sys
+import tomllib
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import partial
 
 import numpy as np
 import pytest
@@ -20,13 +23,16 @@ from hypothesis import strategies as st
 
 from streamproc.config import Settings, load
 from streamproc.errors import StreamprocError
+from streamproc.kafka import preflight
 from streamproc.kafka.codecs import Codecs, parser
+from streamproc.kafka.registry import descriptors
 from streamproc.records.batch import Coded
 from streamproc.records.decoded import Unavailable
 from streamproc.records.predictions import Predictions
+from streamproc.records.values import Unreadable
 from testbed.app import App, wait_for
 from testbed.messages import decode, features_of
-from testbed.registry import Registry, serializer
+from testbed.registry import Gateway, apicurio, serializer
 
 FORMATS = ["avro", "protobuf", "json-schema"]
 WITH_LOOKUP = FORMATS[:2]
@@ -35,15 +41,21 @@ BY_TOPIC = {"subject.name.strategy": topic_subject_name_strategy}
 CONTEXT = SerializationContext("features", MessageField.VALUE)
 
 
-@pytest.fixture
-def registry():
-    with Registry() as running:
+@pytest.fixture(scope="module")
+def port():
+    with apicurio() as running:
         yield running
+
+
+@pytest.fixture
+def registry(port):
+    with Gateway(port) as gateway:
+        yield gateway
 
 
 def settings(registry, kind, properties=None, **mapping):
     formats = {side: {"format": kind} for side in ("labels", "predictions")}
-    access = {"url": registry.url, "properties": properties or {}}
+    access = registry.settings(**properties or {})
     return Settings(**formats, features={"format": kind, **mapping}, registry=access)
 
 
@@ -114,18 +126,38 @@ def test_protobuf_imports_nested_messages_and_well_known_types_are_read(registry
     assert (decoded.ids, decoded.columns.times.tolist()) == ([str(2**60)], [1790000000000])
 
 
+def test_protobuf_that_the_registry_keeps_as_text_is_compiled(registry):
+    axes = 'syntax = "proto3"; message Axes { double x = 1; }'
+    reading = """syntax = "proto3";
+        import "plant/axes.proto"; import "google/protobuf/timestamp.proto";
+        message Reading { string id = 1; Axes axes = 2; google.protobuf.Timestamp at = 3; }"""
+    client, reference = registry.client(), SchemaReference("plant/axes.proto", "text-axes", 1)
+    client.register_schema("text-axes", Schema(axes, "PROTOBUF"))
+    number = client.register_schema("text", Schema(reading, "PROTOBUF", [reference]))
+    assert "message" in registry.client().get_schema(number, fmt="serialized").schema_str
+    payload = b"\0%b\0\x0a\x02e1\x12\x09\x09%b" % (number.to_bytes(4), struct.pack("<d", 0.5))
+    decoded = decode("events", [payload], Codecs(settings(registry, "protobuf")))
+    assert (decoded.ids, features_of(decoded)) == (["e1"], [{"axes.x": 0.5}])
+
+
+def test_a_protobuf_schema_that_does_not_compile_says_where():
+    with pytest.raises(Unreadable, match=r':1:\d+: "Nothing" is not defined'):
+        descriptors.of({"": 'syntax = "proto3"; message Reading { Nothing x = 1; }'})
+
+
 @pytest.mark.parametrize("kind", FORMATS)
-def test_predictions_are_written_with_a_registered_schema(registry, kind):
-    config = settings(registry, kind)
+def test_predictions_are_written_with_a_registered_schema(registry, kind, unique):
+    config = settings(registry, kind).model_copy(update={"predictions_topic": unique})
     payloads = predict(Codecs(config))
-    [registered] = registry.versions
-    assert registered["subject"] == "predictions-value"
+    registered = registry.client().get_latest_version(f"{unique}-value").schema.schema_str
     read = {
         "avro": AvroDeserializer(registry.client()),
-        "json-schema": JSONDeserializer(registered["schema"]) if kind == "json-schema" else None,
+        "json-schema": JSONDeserializer(registered, conf=BY_TOPIC)
+        if kind == "json-schema"
+        else None,
         "protobuf": parser(config, "protobuf"),
     }[kind]
-    first, second = map(read, payloads)
+    first, second = map(partial(read, ctx=CONTEXT) if kind == "json-schema" else read, payloads)
     assert (first.get("label"), first["probabilities"]) == (None, {})
     assert int(second.pop("labels_learned")) == 9
     shares = {"ok": 0.25, "worn": 0.75}
@@ -156,8 +188,8 @@ def test_a_failing_registry_is_waited_for_and_condemns_nothing(registry, kind, f
 
 
 def test_an_unknown_schema_is_a_fault_of_the_message_and_is_asked_about_once(registry):
-    decoded = decode("events", [b"\0\0\0\0\x63data"] * 50, Codecs(settings(registry, "avro")))
-    assert list(decoded.rejected.values()) == ["Schema Registry has no schema 99"] * 50
+    decoded = decode("events", [b"\0\0\0\x10\0data"] * 50, Codecs(settings(registry, "avro")))
+    assert list(decoded.rejected.values()) == ["Schema Registry has no schema 4096"] * 50
     assert registry.requests == 1
 
 
@@ -204,7 +236,7 @@ def test_what_a_format_lacks_is_named_at_the_start(monkeypatch):
 
 def test_a_worker_outlasts_a_registry_outage_without_a_dead_letter(brokers, registry):
     avro = {side: {"format": "avro"} for side in ("features", "predictions")}
-    app = App(brokers, **avro, registry={"url": registry.url})
+    app = App(brokers, **avro, registry=registry.settings())
     write = serializer(registry, "avro", READING)
     app.send((app.features, write(READING | {"id": f"e{n}"})) for n in range(20))
     registry.failure, before = 503, registry.requests
@@ -216,3 +248,20 @@ def test_a_worker_outlasts_a_registry_outage_without_a_dead_letter(brokers, regi
     read = AvroDeserializer(registry.client())
     assert [read(each.value())["id"] for each in app.read(topic)] == [f"e{n}" for n in range(20)]
     assert not app.read(app.settings().dead_letters_topic)
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_check_recognises_the_format_and_a_worker_then_learns_and_publishes_in_it(
+    brokers, registry, kind
+):
+    app, label = App(brokers), {"id": "e1", "label": "worn"}
+    sent = [(app.features, READING), (app.labels, label), (app.features, READING | {"id": "e2"})]
+    app.send((topic, serializer(registry, kind, each, topic)(each)) for topic, each in sent)
+    proposed = tomllib.loads(preflight.check(app.settings()).proposal)
+    assert proposed["features"] == proposed["labels"] == {"format": kind}
+
+    proposed |= {"registry": registry.settings(), "predictions": {"format": kind}}
+    app.run(**proposed)
+    read = parser(app.settings(**proposed), kind)
+    published = [read(each.value()) for each in app.read(app.names["predictions_topic"])]
+    assert [(each["id"], each.get("label")) for each in published] == [("e1", None), ("e2", "worn")]

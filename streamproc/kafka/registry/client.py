@@ -1,10 +1,11 @@
 """What the formats share: the client, and telling a bad message from an absent registry."""
 
-import time
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
+from cachetools import TTLCache
 from confluent_kafka.schema_registry import (
     Schema,
     SchemaRegistryClient,
@@ -15,7 +16,7 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 
 from streamproc.errors import StreamprocError
 from streamproc.kafka.registry import Writer
-from streamproc.kafka.secrets import resolved
+from streamproc.kafka.secrets import hidden, resolved
 from streamproc.records.decoded import Unavailable
 from streamproc.records.documents import Parser
 from streamproc.records.settings import Registry
@@ -25,9 +26,10 @@ FRAME = 5
 """A zero byte, then the schema's ID in four bytes."""
 BY_TOPIC = {"subject.name.strategy": topic_subject_name_strategy}
 
+_NUMERIC = re.compile(r"^(timeout|max\.retries|retries\.|cache\.)")
 _SCHEMA_NOT_FOUND = 40403
-_UNKNOWN_FOR = 5.0
-"""Seconds for which an unknown ID is not asked about again."""
+_REFUSED_FOR = 5.0
+"""Seconds for which an unknown or unusable schema is not asked about again."""
 
 
 def new_client(settings: Registry) -> SchemaRegistryClient:
@@ -35,12 +37,18 @@ def new_client(settings: Registry) -> SchemaRegistryClient:
     if not settings.url:
         raise StreamprocError("set registry.url: this format needs Schema Registry")
     properties = resolved("registry.properties", settings.properties)
+    for name, value in properties.items():
+        # From a variable, a number comes as text.
+        if isinstance(value, str) and value.isdecimal() and _NUMERIC.search(name):
+            properties[name] = int(value)
     try:
         return SchemaRegistryClient(
             {"timeout": 3, "max.retries": 0, **properties, "url": settings.url}
         )
     except (ValueError, TypeError, OSError) as error:
-        raise StreamprocError(f"the [registry] settings: {error}") from None
+        raise StreamprocError(
+            f"the [registry] settings: {hidden(str(error), properties)}"
+        ) from None
 
 
 def schema_id(payload: bytes) -> int:
@@ -86,28 +94,27 @@ def _unavailable(error: Exception, task: str) -> Unavailable:
 def by_schema(kind: str, prepare: Callable[[int], Parser]) -> Parser:
     """Reads each message with the schema that wrote it, so schemas may evolve in any way."""
     prepared = lru_cache(maxsize=1024)(prepare)
-    refused: dict[int, str] = {}
-    refused_at = 0.0
+    refused: TTLCache[int, str] = TTLCache(1024, _REFUSED_FOR)
 
     def reader(identifier: int) -> Parser:
-        nonlocal refused_at
-        if identifier in refused and time.monotonic() < refused_at + _UNKNOWN_FOR:
-            raise Unreadable(refused[identifier])
+        if cause := refused.get(identifier):
+            raise Unreadable(cause)
         try:
             return prepared(identifier)
-        except Unreadable as fault:
-            if time.monotonic() >= refused_at + _UNKNOWN_FOR:
-                refused.clear()
-                refused_at = time.monotonic()
-            refused[identifier] = str(fault)
+        except Unavailable:
             raise
+        except Unreadable as fault:
+            cause = str(fault)
+        except Exception as error:
+            cause = f"its schema, {identifier}, cannot be used: {str(error)[:200]}"
+        refused[identifier] = cause
+        raise Unreadable(cause)
 
     def parse(payload: bytes) -> Any:
         identifier = schema_id(payload)
+        read = reader(identifier)
         try:
-            return reader(identifier)(payload)
-        except (Unreadable, Unavailable):
-            raise
+            return read(payload)
         # On damaged bytes the decoders raise almost anything, and may quote the payload.
         except Exception as error:
             raise Unreadable(

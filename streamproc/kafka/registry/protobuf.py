@@ -1,19 +1,18 @@
 """Protobuf, in and out. Message classes are built from the registry's descriptors."""
 
-from base64 import b64decode
 from functools import cache
 from io import BytesIO
 from typing import Any
 
 from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer, ProtobufSerializer
 from confluent_kafka.schema_registry.serde import SchemaId
-from google.protobuf import descriptor_pool, text_format
+from google.protobuf import text_format
 from google.protobuf.descriptor import FileDescriptor
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message_factory import GetMessageClass
 
-from streamproc.kafka.registry import Writer
+from streamproc.kafka.registry import Writer, descriptors
 from streamproc.kafka.registry.client import BY_TOPIC, by_schema, new_client, registering, schemas
 from streamproc.records.documents import Parser
 from streamproc.records.settings import Registry
@@ -45,11 +44,7 @@ def parser(settings: Registry) -> Parser:
     client = new_client(settings)
 
     def prepare(identifier: int) -> Parser:
-        files = {}
-        for name, text in schemas(client, identifier, "Protobuf", "serialized").items():
-            files[name] = FileDescriptorProto.FromString(b64decode(text))
-            files[name].name = name or "streamproc/subject.proto"
-        file = _built(files[""], files, descriptor_pool.DescriptorPool())
+        file = descriptors.of(schemas(client, identifier, "Protobuf", "serialized"))
 
         @cache
         def deserializer(indexes: tuple[int, ...]) -> Any:
@@ -71,27 +66,9 @@ def parser(settings: Registry) -> Parser:
 
 def writer(settings: Registry, topic: str) -> Writer:
     described = text_format.Parse(PREDICTION, FileDescriptorProto())
-    prediction: Any = _message_class(_built(described, {}, descriptor_pool.DescriptorPool()), (0,))
+    prediction: Any = _message_class(descriptors.built([described]), (0,))
     serialize = ProtobufSerializer(prediction, new_client(settings), BY_TOPIC)
     return registering(lambda fields, context: serialize(prediction(**fields), context), topic)
-
-
-def _built(
-    file: FileDescriptorProto,
-    references: dict[str, FileDescriptorProto],
-    pool: descriptor_pool.DescriptorPool,
-) -> FileDescriptor:
-    """Add a file to `pool`, after those that it imports."""
-    for name in file.dependency:
-        _built(references[name] if name in references else _well_known(name), references, pool)
-    built: FileDescriptor = pool.AddSerializedFile(file.SerializeToString())
-    return built
-
-
-def _well_known(name: str) -> FileDescriptorProto:
-    """A file such as google/protobuf/timestamp.proto, which the serializer's module has loaded."""
-    known = descriptor_pool.Default().FindFileByName(name)
-    return FileDescriptorProto.FromString(known.serialized_pb)
 
 
 def _message_class(file: FileDescriptor, indexes: tuple[int, ...]) -> Any:
