@@ -5,6 +5,7 @@ import json
 import time
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from threading import Thread
 from typing import NamedTuple
 
@@ -20,17 +21,16 @@ from cryptography.hazmat.primitives import serialization
 from testbed.broker import JarBroker, free_port
 
 PASSWORD = "correct-horse-battery"
-USERS = ("root", "worker")
-"""`root` may do anything, and `worker` only what an ACL allows."""
+USER = "streamproc"
+"""May do only what an ACL allows. A client of the PLAINTEXT or the TLS listener may do anything."""
 _MODULES = "org.apache.kafka.common.security"
 
 
 class Secured(NamedTuple):
     addresses: dict[str, str]
     """By listener: PLAINTEXT, TLS, MTLS and SASL."""
-    ca: str
-    client_pem: str
-    """The key and the certificate of `root`."""
+    folder: Path
+    """Holds ca.pem, and the user's client.pem, client.key and password.txt."""
     token_url: str
 
 
@@ -45,15 +45,15 @@ def _pem(certificate):
 
 
 class _Tokens(BaseHTTPRequestHandler):
-    """An OAuth token endpoint. Its tokens are unsigned, as the broker's built-in validator wants."""
+    """An OAuth token endpoint. Its tokens are unsigned, as the broker's own validator wants."""
 
     def do_POST(self):
         self.rfile.read(int(self.headers["Content-Length"]))
         now = int(time.time())
-        parts = [{"alg": "none"}, {"sub": "root", "iat": now - 5, "exp": now + 3600}]
+        parts = [{"alg": "none"}, {"sub": USER, "iat": now - 5, "exp": now + 3600}]
         encoded = [base64.urlsafe_b64encode(json.dumps(each).encode()).decode() for each in parts]
         token = "".join(each.rstrip("=") + "." for each in encoded)
-        expected = base64.b64encode(f"root:{PASSWORD}".encode()).decode()
+        expected = base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
         is_known = self.headers["Authorization"] == f"Basic {expected}"
         self.send_response(200 if is_known else 401)
         self.send_header("Content-Type", "application/json")
@@ -68,17 +68,20 @@ class _Tokens(BaseHTTPRequestHandler):
 @contextmanager
 def secured_broker(folder):
     authority = trustme.CA()
-    ca, server, client = (folder / f"{name}.pem" for name in ("ca", "server", "client"))
+    ca, server = folder / "ca.pem", folder / "server.pem"
     ca.write_bytes(authority.cert_pem.bytes())
     server.write_bytes(_pem(authority.issue_cert("127.0.0.1")))
-    client.write_bytes(_pem(authority.issue_cert("root.test", common_name="root")))
+    client = authority.issue_cert("client.test", common_name=USER)
+    client.cert_chain_pems[0].write_to_path(folder / "client.pem")
+    client.private_key_pem.write_to_path(folder / "client.key")
+    (folder / "password.txt").write_text(PASSWORD + "\n")
     protocols = {"TLS": "SSL", "MTLS": "SSL", "SASL": "SASL_SSL"}
     listeners = {name: (free_port(), protocol) for name, protocol in protocols.items()}
     logins = {
-        "plain": f'plain.PlainLoginModule required user_root="{PASSWORD}"',
+        "plain": f'plain.PlainLoginModule required user_{USER}="{PASSWORD}"',
         "scram-sha-512": "scram.ScramLoginModule required",
         "oauthbearer": "oauthbearer.OAuthBearerLoginModule required "
-        'unsecuredLoginStringClaim_sub="root"',
+        'unsecuredLoginStringClaim_sub="broker"',
     }
     properties = {
         "ssl.keystore.type": "PEM",
@@ -93,7 +96,7 @@ def secured_broker(folder):
             for name, login in logins.items()
         },
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-        "super.users": "User:ANONYMOUS;User:root",
+        "super.users": "User:ANONYMOUS",
     }
     with (
         JarBroker(listeners=listeners, properties=properties) as broker,
@@ -101,13 +104,12 @@ def secured_broker(folder):
     ):
         admin = AdminClient({"bootstrap.servers": broker.address})
         scram = ScramCredentialInfo(ScramMechanism.SCRAM_SHA_512, 4096)
-        users = [UserScramCredentialUpsertion(user, scram, PASSWORD.encode()) for user in USERS]
-        for added in admin.alter_user_scram_credentials(users).values():
-            added.result()
+        user = UserScramCredentialUpsertion(USER, scram, PASSWORD.encode())
+        admin.alter_user_scram_credentials([user])[USER].result()
         addresses = {name: f"127.0.0.1:{port}" for name, (port, _) in listeners.items()}
         addresses["PLAINTEXT"] = broker.address
         Thread(target=tokens.serve_forever, daemon=True).start()
         try:
-            yield Secured(addresses, str(ca), str(client), f"http://127.0.0.1:{tokens.server_port}")
+            yield Secured(addresses, folder, f"http://127.0.0.1:{tokens.server_port}")
         finally:
             tokens.shutdown()

@@ -6,7 +6,14 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from confluent_kafka import Consumer, KafkaException, Message, Producer, TopicPartition
+from confluent_kafka import (
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    KafkaException,
+    Message,
+    Producer,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient
 
 from streamproc.config import Settings
@@ -20,6 +27,8 @@ from streamproc.records.decoded import headers_of
 
 MOST_KINDS = 1000
 """Causes can hold field names, so there is no end to them. Later ones are counted together."""
+_PRODUCER: dict[str, Any] = {"retry.backoff.ms": 10, "compression.type": "gzip"}
+"""A large message may have fitted its topic only because its producer compressed it."""
 
 
 @dataclass
@@ -46,10 +55,11 @@ class Resent(NamedTuple):
 
 def summarise(settings: Settings) -> list[Kind]:
     """The dead letters that have not been resent, the commonest kind first."""
-    counts = _partitions(connect(settings), [settings.dead_letters_topic])
+    admin = connect(settings)
+    counts = _partitions(admin, [settings.dead_letters_topic])
     kinds: dict[tuple[str, str], Kind] = {}
     with reader(settings, _name(settings)) as consumer:
-        for chunk in read(consumer, _pending(consumer, settings, counts)):
+        for chunk in read(consumer, _pending(admin, consumer, settings, counts)):
             for letter in chunk:
                 facts, time = _facts(letter), letter.timestamp()[1]
                 topic, cause = facts.get(headers.TOPIC, "?"), facts.get(headers.CAUSE, "?")
@@ -77,11 +87,11 @@ def resend(settings: Settings) -> Resent:
     sent: Counter[str] = Counter()
     dropped = 0
     with reader(settings, _name(settings)) as consumer:
-        ours: dict[str, Any] = {"transactional.id": _name(settings), "retry.backoff.ms": 10}
+        ours = {"transactional.id": _name(settings), **_PRODUCER}
         producer = Producer(client_config(settings, **ours))
         # This fences any other `resend`, and must come before its offsets are read.
         producer.init_transactions(3 * TIMEOUT)
-        spans = _pending(consumer, settings, counts)
+        spans = _pending(admin, consumer, settings, counts)
         for chunk in read(consumer, spans):
             originals = list(filter(None, (_original(each, settings, counts) for each in chunk)))
             _commit(producer, consumer, originals, chunk)
@@ -101,15 +111,22 @@ def _partitions(admin: AdminClient, names: list[str]) -> dict[str, int]:
     return {name: topic.partitions for name, topic in describe(admin, names).items()}
 
 
-def _pending(consumer: Consumer, settings: Settings, counts: dict[str, int]) -> list[Span]:
+def _pending(
+    admin: AdminClient, consumer: Consumer, settings: Settings, counts: dict[str, int]
+) -> list[Span]:
     topic = settings.dead_letters_topic
     if topic not in counts:
         raise StreamprocError(
             f"topic {topic!r} does not exist: app {settings.app!r} has not run on this cluster"
         )
     spans = retained(consumer, {topic: counts[topic]})
-    done = consumer.committed([TopicPartition(topic, span.partition) for span in spans], TIMEOUT)
-    starts = {place.partition: place.offset for place in done}
+    # Denied its group, a consumer only times out. The admin client says why.
+    places = [TopicPartition(topic, span.partition) for span in spans]
+    group = ConsumerGroupTopicPartitions(_name(settings), places)
+    [done] = admin.list_consumer_group_offsets(
+        [group], require_stable=True, request_timeout=TIMEOUT
+    ).values()
+    starts = {place.partition: place.offset for place in done.result().topic_partitions}
     return [span._replace(start=max(span.start, starts[span.partition])) for span in spans]
 
 
