@@ -9,6 +9,7 @@ checksum covers all that precedes it, and so does the HMAC-SHA256, which only si
 import hashlib
 import hmac
 import io
+import os
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -85,6 +86,17 @@ def read(source: IO[bytes] | io.BufferedReader, key: SecretStr | None = None) ->
     return state
 
 
+def restored(state: Mapping[str, Array]) -> Pipeline:
+    """The pipeline that a verified state holds."""
+    try:
+        return Pipeline.restored(state)
+    except (LookupError, ValueError, TypeError) as error:
+        raise Unusable(
+            f"its arrays are not laid out as this release expects ({type(error).__name__}). "
+            "Run the release that wrote it"
+        ) from None
+
+
 def check_version(version: int) -> None:
     if version > VERSION:
         raise Unusable(
@@ -108,7 +120,11 @@ def save(
     try:
         with partial.open("wb") as file:
             file.writelines(pieces(state, key))
+            file.flush()
+            os.fsync(file.fileno())
         partial.replace(path)
+    except OSError as error:
+        raise StreamprocError(f"cannot write {path}: {error.strerror}") from None
     finally:
         partial.unlink(missing_ok=True)
 

@@ -12,14 +12,17 @@ from streamproc.errors import StreamprocError
 from streamproc.kafka.isolation import Suspicion
 from streamproc.kafka.journal import Journal
 from streamproc.kafka.ledger import Ledger
-from streamproc.kafka.recovery import Cancelled, Recovered, recover
+from streamproc.kafka.recovery import Recovered, recover
 from streamproc.kafka.shard import Shard
+from streamproc.kafka.state_reader import Cancelled
 from streamproc.kafka.topology import Watch
 from streamproc.pipeline import Pipeline
 from streamproc.records.decoded import Unavailable
 from streamproc.rules import Rules
 
 _RECOVERIES_AT_ONCE = 4
+_SECONDS_BEFORE_A_WARNING = 60
+_WAY_OUT = "stop the workers and run `streamproc state reset`"
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +70,8 @@ class Holdings:
                 self.halt(number, str(error))
             except Exception as error:
                 log.debug("recovering shard %d", number, exc_info=True)
-                self.halt(number, f"its recovery failed with {type(error).__name__}")
+                cause = f"its recovery failed with {type(error).__name__}"
+                self.halt(number, f"{cause}. If a restart does not help, {_WAY_OUT}")
             else:
                 shard.suspicion = self._suspicions[number]
                 self.running[number], self.changed = shard, True
@@ -98,10 +102,13 @@ class Holdings:
     def _recover(self, number: int, cancel: Event) -> Recovered | None:
         topology = self._watch.topology
         own = [*topology.features(number), *topology.own_labels(number)]
+        warn_at = time.monotonic() + _SECONDS_BEFORE_A_WARNING
         while not cancel.is_set():
             try:
                 return recover(self._watch.admin, topology.settings, number, own, cancel)
             except Unavailable as error:
-                log.debug("recovering shard %d: %s", number, error)
+                if time.monotonic() > warn_at:
+                    log.warning("shard %d is still recovering: %s", number, error)
+                    warn_at = math.inf
                 cancel.wait(0.1)
         raise Cancelled

@@ -54,14 +54,14 @@ class Membership:
         self._consumer.close()
 
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        consumer.incremental_assign(
-            [TopicPartition(each.topic, each.partition, OFFSET_END) for each in partitions]
-        )
-        consumer.pause(partitions)
         # Taken here and not for each transaction. The client's current metadata may be ahead of
         # the callbacks, or that of no member at all, which Kafka accepts unchecked.
         fence = consumer.consumer_group_metadata()
         self.fence = fence if consumer.memberid() else None
+        consumer.incremental_assign(
+            [TopicPartition(each.topic, each.partition, OFFSET_END) for each in partitions]
+        )
+        consumer.pause(partitions)
         self._on_gain(each.partition for each in partitions)
 
     def _revoked(self, _: Consumer, partitions: list[TopicPartition]) -> None:

@@ -19,7 +19,8 @@ from streamproc.kafka import topology
 from streamproc.kafka.clients import connect
 from streamproc.kafka.journal import Journal
 from streamproc.kafka.ledger import Ledger
-from streamproc.kafka.recovery import Recovered, end_offset, recover
+from streamproc.kafka.recovery import Recovered, recover
+from streamproc.kafka.state_reader import end_offset
 from streamproc.kafka.topics import TIMEOUT
 from streamproc.kafka.transactions import Committer, Result, Writes
 from streamproc.pipeline import Pipeline

@@ -103,6 +103,8 @@ class Committer:
             "batch.num.messages": 50_000,
             "retry.backoff.ms": 10,
             "reconnect.backoff.max.ms": 1000,
+            # The client logs an error for each abort, which any rebalance may cause.
+            "log_level": 2,
         }
         producer = Producer(client_config(self.settings, **properties))
         self._patiently(producer.init_transactions)
