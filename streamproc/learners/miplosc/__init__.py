@@ -9,7 +9,7 @@ Through Immediate Pseudo-labeling and Oriented Synthetic Correction".
 | Algorithm 2                  | `pseudo_labelling.immediate_pseudo_label`   |
 | Algorithm 3, equations 1, 2  | `correction.oriented_synthetic_correction`  |
 | M_T and M_U                  | `clusters`                                  |
-| The classifier H             | `trees`, with `leaves` and `splits`         |
+| The classifier H             | `trees`: `branches`, `leaves` and `splits`  |
 """
 
 from streamproc.learners.miplosc.learner import Miplosc

@@ -12,7 +12,7 @@ import numpy as np
 from streamproc.arrays import Array, Float32s, Int32s, Int64s, grown
 from streamproc.compiled import inline_kernel
 
-RADIUS = 0.35
+RADIUS = 0.25
 """As a share of the norm of the columns' standard deviations."""
 PURITY = 0.95
 DECAY = 0.9977
@@ -62,11 +62,20 @@ def measure(clusters: Clusters, point: Float32s) -> None:
     """Begin a search from `point`. Each `next_nearest` then gives one more neighbour."""
     distance = clusters.distance[: clusters.size[0]]
     distance[:] = 0
-    for column in range(len(point)):
+    # Four columns a pass, since reading and writing `distance` is most of a pass's cost.
+    in_fours = len(point) // 4 * 4
+    for first in range(0, in_fours, 4):
+        a, b, c, d = point[first], point[first + 1], point[first + 2], point[first + 3]
+        centre = clusters.centre[first:]
+        for cluster in range(len(distance)):
+            pair = (centre[0, cluster] - a) ** 2 + (centre[1, cluster] - b) ** 2
+            distance[cluster] += (
+                pair + (centre[2, cluster] - c) ** 2 + (centre[3, cluster] - d) ** 2
+            )
+    for column in range(in_fours, len(point)):
         value, centres = point[column], clusters.centre[column]
         for cluster in range(len(distance)):
-            gap = centres[cluster] - value
-            distance[cluster] += gap * gap
+            distance[cluster] += (centres[cluster] - value) ** 2
 
 
 @inline_kernel
@@ -75,6 +84,21 @@ def next_nearest(clusters: Clusters) -> int:
     nearest = _least(clusters.distance, clusters.size[0])
     clusters.distance[nearest] = _FAR
     return nearest
+
+
+@inline_kernel
+def nearer_than_others(clusters: Clusters, label: int) -> int:
+    """How many of the clusters left in this search come before the first of another class."""
+    count, wanted = clusters.size[0], np.int32(label)
+    # As integers, for the reason that `_least` gives.
+    rival = _bits(_FAR)
+    for cluster in range(count):
+        distance = _bits(clusters.distance[cluster])
+        rival = min(rival, _bits(_FAR) if clusters.label[cluster] == wanted else distance)
+    nearer = np.int32(0)
+    for cluster in range(count):
+        nearer = np.int32(nearer + (_bits(clusters.distance[cluster]) < rival))
+    return int(nearer)
 
 
 @inline_kernel
@@ -121,8 +145,13 @@ def _least(values: Float32s, count: int) -> int:
     """
     least = np.int32(2**31 - 1)
     for index in range(count):
-        least = min(least, np.int32(np.float32(values[index]).view(np.int32) & -MOST | index))
+        least = min(least, np.int32(_bits(values[index]) & -MOST | index))
     return int(least) & (MOST - 1)
+
+
+@inline_kernel
+def _bits(value: np.float32) -> np.int32:
+    return np.float32(value).view(np.int32)
 
 
 @inline_kernel

@@ -3,13 +3,14 @@
 A leaf answers with naive Bayes or with its class shares, whichever has been right more often there.
 """
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
 from streamproc.arrays import Array, Float32s, Float64s, Int32s, grown
 from streamproc.compiled import inline_kernel
+from streamproc.learners.miplosc.approximations import Single, exp, f32, log
+from streamproc.learners.miplosc.branches import Indices
 
 LEVELS = 64
 """A leaf tells this many levels of a category apart. Codes beyond it wrap around."""
@@ -18,7 +19,7 @@ VARIANCE_PRIOR = 1e-3
 VARIANCE_FLOOR = 1e-6
 SLOWEST_RATE = 1e-5
 """Smaller moves of a mean would be lost in float32."""
-IMPOSSIBLE = -1e30
+IMPOSSIBLE = f32(-1e30)
 
 
 class Leaves(NamedTuple):
@@ -32,7 +33,7 @@ class Leaves(NamedTuple):
     """By class, with the share that the leaf inherited from its parent."""
     seen: Float64s
     """By class, without that share."""
-    log_peak: Float64s
+    log_peak: Float32s
     """By class: the terms of its naive Bayes score that do not depend on the row."""
     mean: Float32s
     """By class and numeric column, like the next four."""
@@ -45,8 +46,8 @@ class Leaves(NamedTuple):
 
     @classmethod
     def empty(cls) -> "Leaves":
-        arrays: list[Array] = [np.zeros((0,) * axes) for axes in (1, 1, 2, 2, 2)]
-        arrays += [np.zeros((0, 0, 0), np.float32) for _ in range(5)]
+        arrays: list[Array] = [np.zeros((0,) * axes) for axes in (1, 1, 2, 2)]
+        arrays += [np.zeros((0,) * axes, np.float32) for axes in (2, 3, 3, 3, 3, 3)]
         arrays.append(np.zeros((0, 0, 0, LEVELS), np.float32))
         return cls(*arrays)
 
@@ -54,49 +55,69 @@ class Leaves(NamedTuple):
         shape = (leaves, classes, numbers)
         arrays: list[Array] = [grown(array, *shape[: array.ndim]) for array in self[:-1]]
         arrays.append(grown(self.levels, leaves, classes, codes))
-        return Leaves(*arrays)
+        log_peak = grown(self.log_peak, leaves, classes, fill=float(IMPOSSIBLE))
+        return Leaves(*arrays)._replace(log_peak=log_peak)
+
+
+class Ballot(NamedTuple):
+    """Scratch space for the leaves that answer with naive Bayes. The last axis is the tree."""
+
+    score: Float32s
+    """By class."""
+    top: Float32s
+    total: Float32s
+
+    @classmethod
+    def blank(cls, classes: int, trees: int) -> "Ballot":
+        lanes = -(-trees // 16) * 16
+        top = np.full(lanes, IMPOSSIBLE)
+        return cls(np.tile(top, (classes, 1)), top, np.zeros_like(top))
 
 
 @inline_kernel
-def add_vote(
-    leaves: Leaves, leaf: int, numbers: Float32s, codes: Int32s, scores: Float64s, votes: Float32s
+def vote(
+    leaves: Leaves,
+    voters: Indices,
+    numbers: Float32s,
+    codes: Int32s,
+    ballot: Ballot,
+    votes: Float32s,
 ) -> None:
-    """Add the leaf's class probabilities to `votes`. `scores` is scratch space."""
-    best = -1
-    if leaves.bayes_lead[leaf] >= 0:
-        best = _naive_bayes(leaves, leaf, numbers, codes, scores)
-    if best >= 0:
-        top = scores[best]
-        for label in range(len(scores)):
-            gap = scores[label] - top
-            scores[label] = 1.0 if gap == 0 else math.exp(np.float32(gap)) if gap > -16 else 0.0
-    else:
-        for label in range(len(scores)):
-            scores[label] = leaves.weight[leaf, label]
-    total = 0.0
-    for score in scores:
-        total += score
-    if total > 0:
-        for label in range(len(scores)):
-            votes[label] += scores[label] / total
+    """Add the class probabilities of each of the leaves `voters` to `votes`."""
+    score, top, total = ballot
+    for tree in range(len(voters)):
+        leaf, best = voters[tree], IMPOSSIBLE
+        if leaves.bayes_lead[leaf] >= 0:
+            for label in range(len(votes)):
+                score[label, tree] = each = _naive_bayes(leaves, leaf, label, numbers, codes)
+                best = max(best, each)
+        top[tree] = best
+        if best <= IMPOSSIBLE:
+            _add_shares(leaves.weight[leaf], votes)
+    total[:] = 0
+    for label in range(len(votes)):
+        for tree in range(len(top)):
+            score[label, tree] = exp(min(score[label, tree] - top[tree], f32(0)))
+            total[tree] += score[label, tree]
+    for tree in range(len(top)):
+        total[tree] = f32(top[tree] > IMPOSSIBLE) / total[tree]
+    for label in range(len(votes)):
+        share = f32(0)
+        for tree in range(len(top)):
+            share += score[label, tree] * total[tree]
+        votes[label] += share
 
 
 @inline_kernel
 def learn(
-    leaves: Leaves,
-    leaf: int,
-    numbers: Float32s,
-    codes: Int32s,
-    label: int,
-    weight: int,
-    scores: Float64s,
+    leaves: Leaves, leaf: int, numbers: Float32s, codes: Int32s, label: int, weight: int
 ) -> None:
     """Score both ways of predicting on the row, then count it."""
-    majority = 0
-    for other in range(1, len(scores)):
-        if leaves.weight[leaf, other] > leaves.weight[leaf, majority]:
-            majority = other
-    bayes = _naive_bayes(leaves, leaf, numbers, codes, scores)
+    majority, most, bayes, top = 0, 0.0, -1, IMPOSSIBLE
+    for other in range(leaves.weight.shape[1]):
+        heavy, score = leaves.weight[leaf, other], _naive_bayes(leaves, leaf, other, numbers, codes)
+        majority, most = other if heavy > most else majority, max(most, heavy)
+        bayes, top = other if score > top else bayes, max(top, score)
     leaves.bayes_lead[leaf] += weight * (int(bayes == label) - int(majority == label))
 
     if leaves.seen[leaf, label] == 0:
@@ -108,70 +129,58 @@ def learn(
     for column in range(len(codes)):
         leaves.levels[leaf, label, column, codes[column] % LEVELS] += weight
     _fit_gaussians(leaves, leaf, label, numbers, weight)
-    _cache_log_peak(leaves, leaf, label)
 
 
 @inline_kernel
-def clear(leaves: Leaves, leaf: int, inherited: Float64s) -> None:
-    """Start a leaf that knows only its `inherited` class weights."""
-    leaves.bayes_lead[leaf] = leaves.untried[leaf] = 0
-    for label in range(len(inherited)):
-        leaves.weight[leaf, label] = inherited[label]
-        leaves.seen[leaf, label] = 0
-        for column in range(leaves.levels.shape[2]):
-            for level in range(LEVELS):
-                leaves.levels[leaf, label, column, level] = 0
+def clear(leaves: Leaves, leaf: int, label: int, inherited: float) -> None:
+    """Start a class in a new leaf, which knows only its `inherited` weight."""
+    leaves.bayes_lead[leaf] = leaves.seen[leaf, label] = 0
+    leaves.weight[leaf, label] = inherited
+    leaves.log_peak[leaf, label] = IMPOSSIBLE
+    for column in range(leaves.levels.shape[2]):
+        for level in range(LEVELS):
+            leaves.levels[leaf, label, column, level] = 0
 
 
 @inline_kernel
-def _naive_bayes(
-    leaves: Leaves, leaf: int, numbers: Float32s, codes: Int32s, scores: Float64s
-) -> int:
-    """Write each class's log score. Gives the best class, or -1 if the leaf has seen no row."""
-    best, top = -1, IMPOSSIBLE
-    for label in range(len(scores)):
-        score = IMPOSSIBLE
-        if leaves.seen[leaf, label] > 0:
-            squares = np.float32(0)
-            for column in range(len(numbers)):
-                deviation = numbers[column] - leaves.mean[leaf, label, column]
-                squares += deviation * deviation * leaves.precision[leaf, label, column]
-            score = leaves.log_peak[leaf, label] - 0.5 * squares
-            for column in range(len(codes)):
-                count = leaves.levels[leaf, label, column, codes[column] % LEVELS]
-                score += math.log((count + 1) / (leaves.seen[leaf, label] + LEVELS))
-        scores[label] = score
-        if score > top:
-            best, top = label, score
-    return best
+def _add_shares(weights: Float64s, votes: Float32s) -> None:
+    total = 1e-30
+    for label in range(len(votes)):
+        total += weights[label]
+    for label in range(len(votes)):
+        votes[label] += weights[label] / total
+
+
+@inline_kernel
+def _naive_bayes(leaves: Leaves, leaf: int, label: int, numbers: Float32s, codes: Int32s) -> Single:
+    """A class's log score: `IMPOSSIBLE` if the leaf has seen no row of it."""
+    squares = f32(0)
+    for column in range(len(numbers)):
+        deviation = numbers[column] - leaves.mean[leaf, label, column]
+        squares += deviation * deviation * leaves.precision[leaf, label, column]
+    score = leaves.log_peak[leaf, label] - f32(0.5) * squares
+    for column in range(len(codes)):
+        count = leaves.levels[leaf, label, column, codes[column] % LEVELS]
+        score += log((count + f32(1)) / f32(leaves.seen[leaf, label] + LEVELS))
+    return score
 
 
 @inline_kernel
 def _fit_gaussians(leaves: Leaves, leaf: int, label: int, numbers: Float32s, weight: int) -> None:
-    seen = leaves.seen[leaf, label]
-    rate = np.float32(max(weight / seen, SLOWEST_RATE))
-    keep = np.float32(1) - rate
-    padding = np.float32(VARIANCE_FLOOR + VARIANCE_PRIOR / seen)
+    step = f32(1) / f32(leaves.seen[leaf, label])
+    rate = max(f32(weight) * step, f32(SLOWEST_RATE))
+    padding = f32(VARIANCE_FLOOR) + f32(VARIANCE_PRIOR) * step
     mean, variance = leaves.mean[leaf, label], leaves.variance[leaf, label]
     precision = leaves.precision[leaf, label]
+    logs = f32(0)
     for column in range(len(numbers)):
         deviation = numbers[column] - mean[column]
+        spread = (f32(1) - rate) * (variance[column] + rate * deviation * deviation)
         mean[column] += rate * deviation
-        variance[column] = keep * (variance[column] + rate * deviation * deviation)
-        precision[column] = np.float32(1) / (variance[column] + padding)
+        variance[column], precision[column] = spread, f32(1) / (spread + padding)
+        logs += log(spread + padding)
+    leaves.log_peak[leaf, label] = log(f32(leaves.weight[leaf, label])) - f32(0.5) * logs
     low, high = leaves.low[leaf, label], leaves.high[leaf, label]
     for column in range(len(numbers)):
         low[column] = min(low[column], numbers[column])
         high[column] = max(high[column], numbers[column])
-
-
-@inline_kernel
-def _cache_log_peak(leaves: Leaves, leaf: int, label: int) -> None:
-    """Logarithms are dear, so take one of as long a product as cannot overflow."""
-    precision = leaves.precision[leaf, label]
-    product, logs = leaves.weight[leaf, label] ** 2, 0.0
-    for column in range(len(precision)):
-        product *= precision[column]
-        if column % 32 == 31:
-            product, logs = 1.0, logs + math.log(product)
-    leaves.log_peak[leaf, label] = 0.5 * (logs + math.log(product))

@@ -2,7 +2,7 @@
 
 from streamproc.arrays import Float32s
 from streamproc.compiled import inline_kernel
-from streamproc.learners.miplosc.clusters import Clusters, measure, next_nearest
+from streamproc.learners.miplosc.clusters import Clusters, measure, nearer_than_others, next_nearest
 
 UNRELIABLE = -1
 
@@ -14,7 +14,4 @@ def immediate_pseudo_label(truth: Clusters, point: Float32s, k: int) -> int:
         return UNRELIABLE
     measure(truth, point)
     label = int(truth.label[next_nearest(truth)])
-    for _ in range(k - 1):
-        if truth.label[next_nearest(truth)] != label:
-            return UNRELIABLE
-    return label
+    return label if 1 + nearer_than_others(truth, label) >= k else UNRELIABLE

@@ -34,7 +34,7 @@ class StageOptions(Options):
     corrections: bool = Field(True, description="Learn synthetic points after a mismatch.")
     neighbours: int = Field(7, ge=1, le=25, description="The paper's k.")
     clusters_per_class: int = Field(
-        128, ge=1, le=MOST, description=f"A system holds so many a class, and {MOST} at most."
+        64, ge=1, le=MOST, description=f"A system holds so many a class, and {MOST} at most."
     )
 
 

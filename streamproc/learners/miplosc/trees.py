@@ -1,15 +1,18 @@
 """Online bagging (Oza and Russell, 2001) of Hoeffding trees (Domingos and Hulten, 2000)."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Float32s, Float64s, Int32s, Int64s, UInt64s, grown, roomy
+from streamproc import limits
+from streamproc.arrays import Float32s, Int32s, UInt64s, roomy
 from streamproc.compiled import inline_kernel, vector_kernel
-from streamproc.learners.miplosc.leaves import LEVELS, Leaves, add_vote, clear, learn
+from streamproc.learners.miplosc.branches import FAR, Indices, Nodes, branch, descend
+from streamproc.learners.miplosc.leaves import LEVELS, Ballot, Leaves, clear, learn, vote
 from streamproc.learners.miplosc.lessons import Lessons
-from streamproc.learners.miplosc.splits import choose_split, weigh_left
-from streamproc.learners.random import generator, poisson
+from streamproc.learners.miplosc.splits import NO_SPLIT, Search, choose_split, weigh_left
+from streamproc.learners.random import generator, uniform
 from streamproc.steps import PREDICT, Shape, Stateful
 
 GRACE = 200
@@ -19,25 +22,25 @@ MAX_LEAVES = 1024
 """For each tree. The trees of a forest draw on one pool."""
 MAX_BYTES = 128 * 2**20
 """Of all the leaves. It stops the trees sooner where rows are wide or classes many."""
-
-
-class Branches(NamedTuple):
-    """A link is a leaf's index, or the complement (`~`) of a branch's index."""
-
-    links: Int32s
-    """Each tree's root; then each branch's left and right."""
-    column: Int32s
-    value: Float32s
-    size: Int64s
-    """One number. Each branch adds a leaf, so the leaves in use are this many plus the trees."""
+_POISSON = np.cumsum([1 / math.e / math.factorial(count) for count in range(7)])
+_POISSON_WEIGHTS = np.searchsorted(_POISSON, (np.arange(4096) + 0.5) / 4096).astype(np.uint8)
+"""Poisson(1) as a table to draw from, since a loop that counts costs a mispredicted branch."""
 
 
 class Forest(NamedTuple):
-    branches: Branches
+    nodes: Nodes
     leaves: Leaves
-    depth: Int32s
-    """By leaf."""
     random: UInt64s
+
+
+class Scratch(NamedTuple):
+    row: Float32s
+    """As nodes test it. Categories count down from its end, so no column moves as it widens."""
+    at: Indices
+    """By tree: a node or a leaf."""
+    weight: Indices
+    ballot: Ballot
+    search: Search
 
 
 class BaggedTrees(Stateful[Forest]):
@@ -45,17 +48,11 @@ class BaggedTrees(Stateful[Forest]):
 
     def __init__(self, trees: int, seed: int) -> None:
         self.trees = trees
-        branches = Branches(
-            links=np.arange(trees, dtype=np.int32),
-            column=np.zeros(0, np.int32),
-            value=np.zeros(0, np.float32),
-            size=np.zeros(1, np.int64),
-        )
-        self.arrays = Forest(branches, Leaves.empty(), np.zeros(0, np.int32), generator(seed))
+        self.arrays = Forest(Nodes.roots(trees), Leaves.empty(), generator(seed))
 
     @property
     def leaf_count(self) -> int:
-        return self.trees + int(self.arrays.branches.size[0])
+        return self.trees + int(self.arrays.nodes.splits[0])
 
     def grow(self, shape: Shape) -> None:
         codes = int(np.count_nonzero(shape.categorical))
@@ -63,14 +60,20 @@ class BaggedTrees(Stateful[Forest]):
         leaf_bytes = 4 * shape.classes * (5 * (shape.width - codes) + LEVELS * codes)
         self._max_leaves = min(self.trees * MAX_LEAVES, MAX_BYTES // max(leaf_bytes, 1))
         self._numeric = np.flatnonzero(~shape.categorical)
-        self._scores = np.zeros(shape.classes)
+        self._scratch = Scratch(
+            row=np.zeros(limits.FEATURES, np.float32),
+            at=np.zeros(self.trees, np.uint32),
+            weight=np.zeros(self.trees, np.uint32),
+            ballot=Ballot.blank(shape.classes, self.trees),
+            search=Search.blank(shape.width),
+        )
         self._make_room()
 
     def run(self, lessons: Lessons, probabilities: Float32s) -> int:
         lessons, total = lessons.without_categories(self._numeric), 0
         while True:
             taken, answered = _run(
-                self.arrays, lessons, probabilities, self._scores, self.trees, self._max_leaves
+                self.arrays, self._scratch, lessons, probabilities, self._max_leaves
             )
             total += answered
             if taken == len(lessons.label):
@@ -80,93 +83,85 @@ class BaggedTrees(Stateful[Forest]):
 
     def _make_room(self) -> None:
         """Room for every tree to split once more."""
-        branches, leaves, depth, random = self.arrays
-        room = roomy(self.leaf_count + self.trees, len(depth))
-        branches = branches._replace(
-            links=grown(branches.links, 2 * room),
-            column=grown(branches.column, room),
-            value=grown(branches.value, room),
-        )
-        self.arrays = Forest(branches, leaves.grown(room, *self._sizes), grown(depth, room), random)
+        nodes, leaves, random = self.arrays
+        room = roomy(self.leaf_count + self.trees, len(leaves.untried))
+        self.arrays = Forest(nodes.grown(2 * room), leaves.grown(room, *self._sizes), random)
 
 
 @vector_kernel
 def _run(
-    forest: Forest,
-    lessons: Lessons,
-    probabilities: Float32s,
-    scores: Float64s,
-    trees: int,
-    max_leaves: int,
+    forest: Forest, scratch: Scratch, lessons: Lessons, probabilities: Float32s, max_leaves: int
 ) -> tuple[int, int]:
     """Gives the lessons taken and the predictions made. It stops early when it needs room."""
-    branches, leaves = forest.branches, forest.leaves
     answered = 0
     for row, label in enumerate(lessons.label):
-        if branches.size[0] + 2 * trees > len(forest.depth):
+        if forest.nodes.splits[0] + 2 * len(scratch.at) > len(forest.leaves.untried):
             return row, answered
         numbers, codes = lessons.point[row], lessons.codes[row]
+        for column in range(len(numbers)):
+            scratch.row[column] = numbers[column]
+        for column in range(len(codes)):
+            scratch.row[limits.FEATURES - 1 - column] = codes[column] % LEVELS
         if label == PREDICT:
-            votes = probabilities[answered]
-            for tree in range(trees):
-                leaf = branches.links[_descend(branches, trees, tree, numbers, codes)]
-                add_vote(leaves, leaf, numbers, codes, scores, votes)
-            _normalise(votes)
+            _predict(forest, scratch, numbers, codes, probabilities[answered])
             answered += 1
-            continue
-        for tree in range(trees):
-            weight = poisson(forest.random, 1.0) if trees > 1 else 1
-            if weight > 0:
-                link = _descend(branches, trees, tree, numbers, codes)
-                leaf = branches.links[link]
-                learn(leaves, leaf, numbers, codes, label, weight, scores)
-                if leaves.untried[leaf] >= GRACE and branches.size[0] + trees < max_leaves:
-                    _try_to_split(forest, trees, link, scores)
+        else:
+            _learn(forest, scratch, numbers, codes, label, max_leaves)
     return len(lessons.label), answered
 
 
 @inline_kernel
-def _descend(branches: Branches, trees: int, tree: int, numbers: Float32s, codes: Int32s) -> int:
-    """Where in `links` the row's leaf is."""
-    link = tree
-    while branches.links[link] < 0:
-        branch = ~branches.links[link]
-        column, value = branches.column[branch], branches.value[branch]
-        right = numbers[column] > value if column >= 0 else codes[~column] % LEVELS != value
-        link = trees + 2 * branch + right
-    return link
-
-
-@inline_kernel
-def _try_to_split(forest: Forest, trees: int, link: int, weights: Float64s) -> None:
-    """If the leaf splits, it starts again as the left child."""
-    branches, leaves = forest.branches, forest.leaves
-    left = branches.links[link]
-    leaves.untried[left] = 0
-    if forest.depth[left] >= MAX_DEPTH:
-        return
-    split = choose_split(leaves, left, weights)
-    if split.merit == 0:
-        return
-    branch = branches.size[0]
-    right = trees + branch
-    branches.size[0] += 1
-    branches.column[branch], branches.value[branch] = split.column, split.value
-    branches.links[link] = ~branch
-    branches.links[trees + 2 * branch] = left
-    branches.links[trees + 2 * branch + 1] = right
-    forest.depth[left] = forest.depth[right] = forest.depth[left] + 1
-
-    weigh_left(leaves, left, split.column, split.value, weights)
-    for label in range(len(weights)):
-        leaves.weight[right, label] = max(leaves.seen[left, label] - weights[label], 0.0)
-    clear(leaves, left, weights)
-
-
-@inline_kernel
-def _normalise(votes: Float32s) -> None:
+def _predict(
+    forest: Forest, scratch: Scratch, numbers: Float32s, codes: Int32s, votes: Float32s
+) -> None:
+    at = scratch.at
+    for tree in range(len(at)):
+        at[tree] = tree
+    descend(forest.nodes, scratch.row, at)
+    for tree in range(len(at)):
+        at[tree] = forest.nodes.leaf[at[tree]]
+    vote(forest.leaves, at, numbers, codes, scratch.ballot, votes)
     total = 0.0
-    for vote in votes:
-        total += vote
+    for share in votes:
+        total += share
     for label in range(len(votes)):
         votes[label] = votes[label] / total if total > 0 else 1 / len(votes)
+
+
+@inline_kernel
+def _learn(
+    forest: Forest, scratch: Scratch, numbers: Float32s, codes: Int32s, label: int, max_leaves: int
+) -> None:
+    nodes, leaves, random = forest
+    trees, taught = len(scratch.at), 0
+    for tree in range(trees):
+        weight = _POISSON_WEIGHTS[int(uniform(random) * 4096)] if trees > 1 else 1
+        scratch.at[taught], scratch.weight[taught] = tree, weight
+        taught += weight > 0
+    descend(nodes, scratch.row, scratch.at[:taught])
+    for index in range(taught):
+        node = scratch.at[index]
+        leaf = nodes.leaf[node]
+        learn(leaves, leaf, numbers, codes, label, scratch.weight[index])
+        if leaves.untried[leaf] >= GRACE:
+            leaves.untried[leaf] = 0
+            if trees + nodes.splits[0] < max_leaves and nodes.depth[node] < MAX_DEPTH:
+                _try_to_split(forest, trees, node, scratch.search)
+
+
+@inline_kernel
+def _try_to_split(forest: Forest, trees: int, node: int, search: Search) -> None:
+    nodes, leaves = forest.nodes, forest.leaves
+    left = nodes.leaf[node]
+    column = choose_split(leaves, left, search)
+    if column == NO_SPLIT:
+        return
+    value, category = search.best[column], column - leaves.mean.shape[2]
+    if category < 0:
+        right = branch(nodes, trees, node, column, -FAR, value)
+    else:
+        right = branch(nodes, trees, node, limits.FEATURES - 1 - category, value, value)
+    for label in range(leaves.seen.shape[1]):
+        weigh_left(leaves, left, label, search.best, True, search.left)
+        clear(leaves, right, label, max(leaves.seen[left, label] - search.left[column], 0.0))
+        clear(leaves, left, label, search.left[column])
