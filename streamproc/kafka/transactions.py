@@ -1,8 +1,11 @@
 """Sending a round's outputs in one Kafka transaction."""
 
+import time
 import uuid
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import Future, wait
 from enum import Enum, auto
+from threading import Thread
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
@@ -15,6 +18,17 @@ COMMITTED_BY_US = "streamproc"
 """The metadata of our offsets. It tells a lost state topic from a new app."""
 
 _PATIENCE = 1.0
+_TIMEOUT = "transaction.timeout.ms"
+_PROPERTIES: dict[str, Any] = {
+    "partitioner": "murmur2_random",
+    # A commit flushes. Until then, waiting only makes batches larger.
+    "linger.ms": 50,
+    "batch.num.messages": 50_000,
+    "retry.backoff.ms": 10,
+    "reconnect.backoff.max.ms": 1000,
+    # The client logs an error for each abort, which any rebalance may cause.
+    "log_level": 2,
+}
 _FENCED = {
     KafkaError.ILLEGAL_GENERATION,
     KafkaError.UNKNOWN_MEMBER_ID,
@@ -31,7 +45,7 @@ _DENIED = {
 class Result(Enum):
     COMMITTED = auto()
     ABORTED = auto()
-    """Nothing was written, so the same outputs may be sent again."""
+    """Nothing will ever be visible, so the same outputs may be sent again."""
     UNKNOWN = auto()
     """Only the state topic can say."""
 
@@ -55,15 +69,22 @@ def is_denied(error: KafkaError) -> bool:
 
 
 class Committer:
-    """A transactional producer. `go_on` is asked, while Kafka is silent, whether to keep trying."""
+    """A transactional producer. `go_on` is asked, while Kafka is silent, whether to keep trying.
+
+    A transaction that outlasts its timeout cannot commit, so it is abandoned with its producer.
+    """
 
     def __init__(
-        self, settings: Settings, go_on: Callable[[str], bool], timeout_ms: int = 10_000
+        self,
+        settings: Settings,
+        go_on: Callable[[str], bool] = lambda _: True,
+        timeout_ms: int = 10_000,
     ) -> None:
         self.settings = settings
         self.trouble: str | None = None
         self._go_on = go_on
-        self._timeout_ms = timeout_ms
+        self._config = client_config(settings, **_PROPERTIES, **{_TIMEOUT: timeout_ms})
+        self._timeout, self._deadline = int(self._config[_TIMEOUT]) / 1000, 0.0
         self._producer: Producer | None = None
 
     def commit(self, writes: Iterable[Writes], group: Any = None) -> Result:
@@ -71,22 +92,25 @@ class Committer:
         is_committing = False
         try:
             producer = self._connect() if self._producer is None else self._producer
+            self._start_clock()
             producer.begin_transaction()
             offsets: list[TopicPartition] = []
             for each in writes:
                 self._produce(producer, each)
                 offsets += each.offsets
             if group is not None:
-                self._patiently(producer.send_offsets_to_transaction, offsets, group)
+                self._patiently(self._send_offsets, producer, offsets, group)
             is_committing = True
             self._patiently(producer.commit_transaction)
         except KafkaException as failure:
-            is_undone = self._abort(failure.args[0])
-            return Result.ABORTED if is_undone and not is_committing else Result.UNKNOWN
+            self._abort(failure.args[0])
         except _GaveUp:
-            return Result.UNKNOWN
-        self.trouble = None
-        return Result.COMMITTED
+            self.close()
+        else:
+            self.trouble = None
+            return Result.COMMITTED
+        # A transaction that was never asked to commit can only end by being aborted.
+        return Result.UNKNOWN if is_committing else Result.ABORTED
 
     def close(self) -> None:
         if self._producer is not None:
@@ -94,19 +118,9 @@ class Committer:
             self._producer = None
 
     def _connect(self) -> Producer:
-        properties = {
-            "transactional.id": f"{self.settings.app}-{uuid.uuid4().hex}",
-            "transaction.timeout.ms": self._timeout_ms,
-            "partitioner": "murmur2_random",
-            # A commit flushes. Until then, waiting only makes batches larger.
-            "linger.ms": 50,
-            "batch.num.messages": 50_000,
-            "retry.backoff.ms": 10,
-            "reconnect.backoff.max.ms": 1000,
-            # The client logs an error for each abort, which any rebalance may cause.
-            "log_level": 2,
-        }
-        producer = Producer(client_config(self.settings, **properties))
+        identity = f"{self.settings.app}-{uuid.uuid4().hex}"
+        producer = Producer({**self._config, "transactional.id": identity})
+        self._start_clock()
         self._patiently(producer.init_transactions)
         self._producer = producer
         return producer
@@ -129,6 +143,27 @@ class Committer:
                 producer.flush(_PATIENCE)
                 self._wait("the producer's queue is full")
 
+    def _send_offsets(
+        self, producer: Producer, offsets: list[TopicPartition], group: Any, timeout: float
+    ) -> None:
+        """On a thread that can be left behind: after a broker's restart, the client may ignore
+        the timeout and never return (librdkafka issues 5456 and 5511).
+        """
+        sent: Future[None] = Future()
+
+        def send() -> None:
+            try:
+                # Unlike the other calls, one that times out cannot be resumed.
+                producer.send_offsets_to_transaction(offsets, group, self._timeout)
+                sent.set_result(None)
+            except BaseException as failure:
+                sent.set_exception(failure)
+
+        Thread(target=send, name="offsets", daemon=True).start()
+        while wait([sent], timeout).not_done:
+            self._wait("Kafka does not answer: the group's coordinator is silent")
+        sent.result()
+
     def _patiently(self, call: Callable[..., None], *arguments: Any) -> None:
         while True:
             try:
@@ -138,20 +173,23 @@ class Committer:
                     raise
                 self._wait(f"Kafka does not answer: {failure.args[0].str()}")
 
+    def _start_clock(self) -> None:
+        self._deadline = time.monotonic() + self._timeout
+
     def _wait(self, trouble: str) -> None:
-        if not self._go_on(trouble):
+        if not self._go_on(trouble) or time.monotonic() > self._deadline:
+            self.trouble = trouble
             raise _GaveUp
 
-    def _abort(self, error: KafkaError) -> bool:
-        """Whether the transaction is known to be undone. If not, the producer is replaced."""
+    def _abort(self, error: KafkaError) -> None:
+        """If that fails, the producer is replaced, and Kafka aborts it at its timeout."""
         if is_denied(error):
             raise StreamprocError(f"an ACL is missing: {error.str()}") from None
         if error.code() not in _FENCED:
             self.trouble = f"a transaction failed: {error.str()}"
         try:
             if self._producer is not None:
+                self._start_clock()
                 self._patiently(self._producer.abort_transaction)
         except (KafkaException, _GaveUp):
             self.close()
-            return False
-        return True

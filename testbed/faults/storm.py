@@ -6,7 +6,7 @@ import random
 import time
 from collections import Counter
 from contextlib import suppress
-from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM
+from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM, SIGUSR1
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaException
@@ -22,7 +22,7 @@ SHORT_TIMEOUTS = {
 }
 """A fault is then over in a few seconds. The broker must allow so short a session."""
 SECONDS_TO_STOP = 10
-_PATIENCE = 180
+_PATIENCE = 120
 _ROUNDS_A_FAULT = 40
 
 _forks = multiprocessing.get_context("forkserver")
@@ -207,6 +207,9 @@ class Storm:
         try:
             return wait_for(checked, _PATIENCE)
         except TimeoutError:
+            for worker in self._workers:
+                os.kill(worker.process.pid, SIGUSR1)  # It logs where each thread stands.
+            time.sleep(1)
             raise Broken(f"waited {_PATIENCE} s for {what}") from None
 
     def _ending(self, worker):

@@ -1,7 +1,9 @@
 """`streamproc run`, slowed down and wired so that a signal can land at a chosen moment."""
 
 import ctypes
+import faulthandler
 import os
+import signal
 import time
 from enum import IntEnum
 
@@ -57,6 +59,7 @@ class Slate(ctypes.Structure):
 def work(flags, properties, board, slate, log, sabotage):
     """The body of a worker's process."""
     os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
+    faulthandler.register(signal.SIGUSR1)
     os.environ["STREAMPROC_KAFKA"] = orjson.dumps(properties).decode()
     # Snapshots come every few rounds, and each takes several transactions.
     journal.MOST_REPLAY_SECONDS = 0.015
