@@ -63,22 +63,21 @@ class Storm:
         self._random = random.Random(seed)
         self._board = _forks.RawValue(victim.Board)
         self._workers, self._started = [], []
+        self._faults_left = 0
 
     def run(self, plan):
         """Strike with each fault in turn, let the workers finish, and return the violations."""
         try:
             for done, fault in enumerate(plan):
-                # The backlog is rationed, so that the last fault also meets work in flight.
-                self._board.pace = max(self._left() // (len(plan) - done) // _ROUNDS_A_FAULT, 4)
+                self._faults_left = len(plan) - done
+                self._ration()
                 while len(self._workers) < 2:
                     self._start()
                 getattr(self, fault.kind)(*([fault.moment] if fault.moment else []))
-                if not self._left():
-                    raise Broken("the backlog ran out before the faults did")
                 self.struck[fault] += 1
                 if self._random.random() < 0.3:  # Otherwise the next fault overlaps this one.
                     self._await_every_shard()
-            self._board.pace = victim.UNTHROTTLED
+            self._faults_left, self._board.pace = 0, victim.UNTHROTTLED
             self._until("the end of the backlog", lambda: self._reached() == self._backlog.ends)
             for worker in list(self._workers):
                 self._stop(worker)
@@ -132,7 +131,8 @@ class Storm:
         flags = [*self._app.flags, *(f"--{k}={v}" for k, v in self._app.overrides.items())]
         properties = {**self._properties, "client.id": name}
         arguments = flags, properties, self._board, slate, self._folder / name, self._sabotage
-        worker = Worker(name, _forks.Process(target=victim.work, args=arguments), slate)
+        process = _forks.Process(target=victim.work, args=arguments, daemon=True)
+        worker = Worker(name, process, slate)
         worker.process.start()
         self._started.append(worker)
         self._workers.append(worker)
@@ -191,9 +191,12 @@ class Storm:
     def _reached(self):
         return list(self._board.progress)
 
-    def _left(self):
-        """The records that the shard which is furthest ahead has yet to take."""
-        return min(end - at for end, at in zip(self._backlog.ends, self._reached(), strict=True))
+    def _ration(self):
+        """Slow the workers so that the last fault, too, finds every shard with work to do."""
+        left = min(end - at for end, at in zip(self._backlog.ends, self._reached(), strict=True))
+        if not left:
+            raise Broken("the backlog ran out before the faults did")
+        self._board.pace = max(left // (self._faults_left + 2) // _ROUNDS_A_FAULT, 2)
 
     def _until(self, what, condition):
         def checked():
@@ -202,6 +205,8 @@ class Storm:
             for worker in self._workers:
                 if not worker.process.is_alive():
                     raise Broken(f"unasked, {self._ending(worker)}")
+            if self._faults_left:
+                self._ration()
             return condition()
 
         try:
