@@ -71,6 +71,20 @@ class Scrape:
         return {key: self.total(name, **labels, **{label: key}) for key in keys}
 
 
+def settled(events, labels, *urls):
+    """A scrape, once so many records are committed."""
+
+    def scrape():
+        found = Scrape(*urls)
+        read = found.total("events_read_total"), found.total("labels_read_total")
+        is_idle = not found.total("consumer_lag_records")
+        return read == (events, labels) and is_idle and found
+
+    # One shard counts a label as read, perhaps a round before another joins it.
+    wait_for(scrape)
+    return wait_for(scrape)
+
+
 class Prometheus:
     def __init__(self, url):
         self.url = url
@@ -80,9 +94,9 @@ class Prometheus:
         assert status == 200, f"{parameters}: {body}"
         return orjson.loads(body)["data"]
 
-    def query(self, expression):
+    def query(self, expression, **parameters):
         """Each series's labels and value."""
-        result = self.get("query", query=expression)["result"]
+        result = self.get("query", query=expression, **parameters)["result"]
         return [(series["metric"], float(series["value"][1])) for series in result]
 
 

@@ -42,6 +42,7 @@ HELP = {
     "model_info": "1 for each running model.",
     "learned_labels": "Labels that a model has learned.",
     "learning_paused": "1 if labels are scored but not learned.",
+    "balancing": "1 if predictions aim at balanced accuracy.",
     # Drift
     "incidents_total": "Drift incidents opened.",
     "open_incidents": "Drift incidents that are open.",

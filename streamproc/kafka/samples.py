@@ -106,6 +106,7 @@ def _scores(report: Report) -> Iterator[Sample]:
 
 def of_models(pipeline: Pipeline) -> Iterator[Sample]:
     yield Sample("learning_paused", pipeline.rules.pause_learning)
+    yield Sample("balancing", pipeline.rules.balance)
     for index, name in enumerate(pipeline.rules.running):
         model = pipeline.models[name]
         yield Sample("model_info", 1, {"model": name, "role": "shadow" if index else "published"})

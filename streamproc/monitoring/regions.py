@@ -54,7 +54,7 @@ class Trails(NamedTuple):
         return {"from": start, "to": end, "labels": len(run), "accuracy": accuracy}
 
     def _in_order(self, row: int) -> Bools:
-        return np.roll(self.wrong[row], -self.labels[row])
+        return np.asarray(np.roll(self.wrong[row], -self.labels[row]))
 
 
 @kernel
