@@ -7,4 +7,4 @@ from streamproc.pipeline import warm_up
 
 merge.warm_up()
 for model in BUILT_IN:
-    warm_up(Settings(model=model, balance=True))
+    warm_up(Settings(model=model))

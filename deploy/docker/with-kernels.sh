@@ -10,8 +10,8 @@ export NUMBA_CPU_NAME="$family" NUMBA_CPU_FEATURES=""
 # numba ignores a cache that it cannot write to, and the image is read-only.
 export NUMBA_CACHE_DIR="${TMPDIR:-/tmp}/numba"
 kernels="$(dirname "$0")/kernels"
-if [ -d "$kernels" ] && ! cp -RT --no-preserve=mode "$kernels" "$NUMBA_CACHE_DIR"; then
-    echo "warning: compiling at every start; mount a writable ${TMPDIR:-/tmp} to avoid it" >&2
+if [ -d "$kernels" ] && ! cp -RT --no-preserve=mode "$kernels" "$NUMBA_CACHE_DIR" 2>/dev/null; then
+    echo '{"event": "every start compiles; mount a writable /tmp", "level": "warning"}' >&2
 fi
 
 exec "$@"

@@ -2,8 +2,10 @@
 
 import logging
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import closing
+from io import TextIOWrapper
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option, echo
@@ -34,6 +36,8 @@ def demo(
     """Watch a worker learn a simulated workshop. It needs no Kafka."""
     # Compiling cannot be interrupted politely, and there is nothing to tidy up yet.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
+    if isinstance(sys.stdout, TextIOWrapper):  # Not every encoding has the chart's bars.
+        sys.stdout.reconfigure(errors="replace")
     echo(_INTRODUCTION)
     from streamproc.cli import logs
     from streamproc.demo.show import demo_settings, staged
