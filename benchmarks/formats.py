@@ -1,6 +1,6 @@
 """What it costs to decode each shape and format of message, and to encode predictions.
 
-python -m benchmarks.formats    (about 20 seconds)
+python -m benchmarks.formats    (about 15 seconds; needs Java and Maven, for the registry)
 """
 
 import gc
@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 from confluent_kafka import Message
 
+from benchmarks import markdown
 from streamproc.config import Settings
 from streamproc.kafka.codecs import Codecs
 from streamproc.records.batch import Coded
@@ -127,13 +128,11 @@ def table(title, cases):
     least = dict.fromkeys(cases, float("inf"))
     for _ in range(REPEATS):
         for name, (call, rows) in cases.items():
-            start = time.process_time()
+            start = time.thread_time()
             call()
-            least[name] = min(least[name], (time.process_time() - start) / rows * 1e6)
-    print(f"| {title} | CPU µs | Times the default |\n|---|--:|--:|")
-    for name, cost in least.items():
-        print(f"| {name} | {cost:.2f} | {cost / least['Default']:.1f} |")
-    print()
+            least[name] = min(least[name], (time.thread_time() - start) / rows * 1e6)
+    rows = [(name, cost, f"{cost / least['Default']:.1f}") for name, cost in least.items()]
+    print(markdown.table([title, "CPU µs", "Times the default"], rows), end="\n\n")
 
 
 def main():

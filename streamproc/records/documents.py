@@ -16,6 +16,8 @@ Document = dict[str, Any]
 Parser = Callable[[bytes], Any]
 """Gives plain JSON-like data, or raises `Unreadable` or `Unavailable`."""
 
+_WORTH_CUTTING = 100
+
 
 def parse_json(payload: bytes) -> Any:
     """JSON, in which `NaN`, `Infinity` and a byte-order mark are also allowed."""
@@ -38,14 +40,20 @@ def parse_json(payload: bytes) -> Any:
         raise Unreadable(f"it is not JSON: {error}") from None
 
 
-def parse_all(payloads: Sequence[bytes | None], parse: Parser) -> list[Any]:
-    """What each payload holds: `...` for a tombstone, and an `Unreadable` for a fault."""
+def parse_all(
+    payloads: Sequence[bytes | None], parse: Parser, root: str | None = None
+) -> list[Any]:
+    """What each payload holds: `...` for a tombstone, and an `Unreadable` for a fault.
+
+    What lies outside `root` may be left out.
+    """
     if parse is not parse_json or (
         max(map(len, filter(None, payloads)), default=0) > limits.MESSAGE_BYTES
     ):
         return [parse_one(payload, parse) for payload in payloads]
     documents: list[Any] = []
-    remaining = map(orjson.loads, payloads)  # type: ignore[arg-type]  # None fails as bad JSON does.
+    texts = _from_root(payloads, root) if root else payloads
+    remaining = map(orjson.loads, texts)  # type: ignore[arg-type]  # None fails as bad JSON does.
     while len(documents) < len(payloads):
         try:
             documents.extend(remaining)
@@ -53,6 +61,24 @@ def parse_all(payloads: Sequence[bytes | None], parse: Parser) -> list[Any]:
             # `extend` keeps what came before the failure, and `map` goes on after it.
             documents.append(parse_one(payloads[len(documents)], parse))
     return documents
+
+
+def _from_root(payloads: Sequence[bytes | None], root: str) -> Sequence[bytes | None]:
+    """Kafka Connect puts the same long schema before every payload. It is parsed only once."""
+    name = root.partition(".")[0]
+    key = orjson.dumps(name) + b":"
+    before, found, _ = next(filter(None, payloads), b"").partition(key)
+    if not found or len(before) < _WORTH_CUTTING:
+        return payloads
+    try:
+        skipped = orjson.loads(before + key + b"0}")
+    except orjson.JSONDecodeError:
+        return payloads  # The key stands in an inner object.
+    names = [each for each in skipped if each.partition(".")[0] == name]
+    if names != [name] or not before.rstrip().endswith(b","):
+        return payloads  # Part of the root is among them, or the key only ends another name.
+    start, size = before + key, len(before)
+    return [b"{" + each[size:] if each and each.startswith(start) else each for each in payloads]
 
 
 def parse_one(payload: bytes | None, parse: Parser) -> Any:

@@ -1,7 +1,7 @@
 """Predictions, as messages."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise, repeat
 
 import numpy as np
 import orjson
@@ -15,9 +15,10 @@ def encode_json(
     predictions: Predictions, ids: Sequence[str], streams: Coded
 ) -> tuple[list[bytes], list[bytes]]:
     """Keys and values. Each column is encoded whole, which is far quicker than a dict a row."""
-    ids = [ids[row] for row in predictions.event.tolist()]
+    if len(predictions.event) < len(ids):
+        ids = [ids[row] for row in predictions.event.tolist()]
+        streams = streams.take(predictions.event)
     keys = list(map(str.encode, ids))
-    streams = streams.take(predictions.event)
     classes = list(map(orjson.dumps, predictions.classes))
     heads = (
         _inside_quotes(ids, keys),
@@ -31,10 +32,11 @@ def encode_json(
     values: list[bytes] = []
     for rows, known in _runs(predictions):
         probabilities = _numerals(predictions.probabilities[rows, :known])
-        columns: list[bytes | list[bytes]] = [b'{"id":"', *(head[rows] for head in heads)]
+        columns: list[Iterable[bytes]] = [repeat(b'{"id":"'), *(head[rows] for head in heads)]
         for index, name in enumerate(classes[:known]):
-            columns += [(b"," if index else b"") + name + b":", probabilities[index::known]]
-        values += _lines([*columns, tail, _numerals(predictions.learned[rows]), b"}\n"])
+            columns += [repeat((b"," if index else b"") + name + b":"), probabilities[index::known]]
+        columns += [repeat(tail), _numerals(predictions.learned[rows]), repeat(b"}")]
+        values += map(b"".join, zip(*columns, strict=False))
     return keys, values
 
 
@@ -47,7 +49,7 @@ def _runs(predictions: Predictions) -> Iterator[tuple[slice, int]]:
     )
 
 
-def _inside_quotes(texts: list[str], encoded: list[bytes]) -> list[bytes]:
+def _inside_quotes(texts: Sequence[str], encoded: list[bytes]) -> list[bytes]:
     whole = "".join(texts)
     if len(orjson.dumps(whole)) == len(whole.encode()) + 2:
         return encoded
@@ -61,13 +63,3 @@ def _chosen(choices: list[bytes], codes: Array) -> list[bytes]:
 
 def _numerals(numbers: Array) -> list[bytes]:
     return orjson.dumps(numbers.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
-
-
-def _lines(columns: list[bytes | list[bytes]]) -> list[bytes]:
-    """Each row's pieces, joined. A column is a list, or one piece for all; the last ends a line."""
-    rows = max(len(column) for column in columns if isinstance(column, list))
-    pieces = [column if isinstance(column, bytes) else b"" for column in columns] * rows
-    for index, column in enumerate(columns):
-        if isinstance(column, list):
-            pieces[index :: len(columns)] = column
-    return b"".join(pieces).splitlines()

@@ -36,12 +36,14 @@ class Rows:
         self._rejected: dict[int, str] = {}
         self._skipped: list[int] = []
         payloads = [message.value() for message in messages]
-        replayed = _replayed(messages) if mapped else set()
+        self._headers = _headers(messages) if mapped else []
+        # `replay` has applied the mapping already, and sends the default shape.
+        replayed = {at for at, each in enumerate(self._headers) if SEQUENCE_HEADER in each}
         if replayed:
             parsers = [parse_json if at in replayed else parse for at in range(len(messages))]
             parsed = list(map(parse_one, payloads, parsers))
         else:
-            parsed = parse_all(payloads, parse)
+            parsed = parse_all(payloads, parse, mapping.root)
         documents = None if replayed else _one_each(parsed, mapping)
         if documents is None:
             documents, origin = self._cut(parsed, mapping, replayed)
@@ -86,7 +88,9 @@ class Rows:
             return [find(key, source.removeprefix("@key.")) for key in keys]
         if source.startswith("@header."):
             name = source.removeprefix("@header.")
-            return [_key_text(dict(headers_of(each)).get(name)) for each in self.messages]
+            if not (headers := self._headers):
+                return [None] * len(self.documents)
+            return [_key_text(headers[at].get(name)) for at in self.origin.tolist()]
         return find_all(self.documents, source)
 
     def each(self, values: list[Any], read: Callable[[Any], T], what: str, instead: T) -> list[T]:
@@ -137,10 +141,10 @@ def described(role: str, source: str) -> str:
     return f"the {role}, {quoted(source)},"
 
 
-def _replayed(messages: Sequence[Message]) -> set[int]:
-    """The messages from `replay`, which has applied the mapping and sends the default shape."""
-    headers = map(headers_of, messages)
-    return {at for at, pairs in enumerate(headers) if pairs and SEQUENCE_HEADER in dict(pairs)}
+def _headers(messages: Sequence[Message]) -> list[dict[str, bytes | None]]:
+    """Each message's headers by name, or an empty list if no message has any."""
+    every = list(map(headers_of, messages))
+    return list(map(dict, every)) if any(every) else []
 
 
 def _one_each(parsed: list[Any], mapping: TopicMapping) -> list[Document] | None:

@@ -179,6 +179,27 @@ def test_a_mapped_path_that_is_absent_is_named(setting):
     assert "'no.such'" in events(GOOD, **{setting: "no.such"}).rejected[0]
 
 
+@pytest.mark.parametrize(
+    "start",
+    [
+        b'{"schema":"%b",',
+        b'{"schema":{"s":"%b","payload":{"in":{"id":0}}},',
+        b'{"payload.in":{"id":0,"s":"%b"},',
+        b'{"payload" :1,"schema":"%b","not \\"payload":{"in":{"id":0}},',
+    ],
+)
+@pytest.mark.parametrize(
+    "end", [b'"payload":{"in":{"id":1,"x":NaN}}}', b'"payload":{}}', b'"z":1}']
+)
+def test_a_long_schema_before_the_root_changes_nothing(start, end):
+    def read(size):
+        first = start % (b"s" * size) + b'"payload":{"in":{"id":2,"x":1}}}'
+        decoded = events(first, None, start % (b"s" * size) + end, root="payload.in")
+        return decoded.ids, decoded.skipped, decoded.rejected
+
+    assert read(500) == read(1)
+
+
 def test_readings_that_share_an_id_are_numbered():
     decoded = events({"id": "m", "in": {"r": [{"x": 1}, {"x": 2}], "k": 0}}, readings="in.r")
     assert decoded.ids == ["m", "m:1"]

@@ -110,7 +110,7 @@ def _envelope(document: Document) -> Guesses:
 
 def _names(messages: list[Message], layout: TopicMapping, parse: Parser) -> dict[str, list[str]]:
     """The sources that hold text or a whole number in nearly every row, likely IDs first."""
-    rows = Rows(messages, layout, parse, mapped=False)
+    rows = Rows(messages, layout, parse, mapped=True)
     if not rows.documents:
         return {}
     headers = [f"@header.{name}" for name, _ in headers_of(rows.messages[-1])]
