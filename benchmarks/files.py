@@ -20,7 +20,8 @@ import duckdb
 from benchmarks import streams
 from benchmarks.markdown import table
 from streamproc.config import Settings
-from streamproc.kafka.replay import Replay, new_producer
+from streamproc.kafka.replay import Replay
+from streamproc.kafka.sender import new_producer
 from streamproc.records.decoded import SEQUENCE_HEADER
 from streamproc.records.files import messages
 from streamproc.records.files.options import DataOptions

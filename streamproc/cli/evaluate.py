@@ -48,6 +48,10 @@ def evaluate(
     from streamproc.evaluation.offline import Evaluation
 
     evaluation = Evaluation(recording, settings, model or (), what_if=report is not None)
+    pipelines = evaluation.trials[0].pipelines
+    if save:
+        # A plug-in that cannot be saved is refused now, and not after the run.
+        snapshot.dumps(pipelines[0].state(), settings.signing_key)
     _run(evaluation, predictions)
     data.show_notes(evaluation.notes())
     if as_json:
@@ -60,7 +64,7 @@ def evaluate(
 
         report.write_bytes(page(evaluation))
     if save:
-        snapshot.save(save, evaluation.trials[0].pipelines, settings.signing_key)
+        snapshot.save(save, pipelines, settings.signing_key)
 
 
 def _check_outputs(outputs: Sequence[Path], inputs: Sequence[str]) -> None:
@@ -75,13 +79,15 @@ def _check_outputs(outputs: Sequence[Path], inputs: Sequence[str]) -> None:
 
 
 def _run(evaluation: "Evaluation", predictions: Path | None) -> None:
-    from streamproc.evaluation.predictions import writing
+    from streamproc.evaluation.predictions import notes, writing
 
     recording = evaluation.recording
     with data.progress(recording, lambda: recording.rows) as advance, writing(predictions) as write:
         for predicted in evaluation.run():
             write(predicted)
             advance()
+    if predictions:
+        data.show_notes(notes(predictions, [*recording.classes, *recording.streams]))
 
 
 def _show(evaluation: "Evaluation") -> None:
@@ -100,9 +106,9 @@ def _show(evaluation: "Evaluation") -> None:
     console.print(*summary.setting(evaluation), sep="\n")
     for head, rows in (summary.overall(evaluation), summary.by_class(evaluation)):
         figures = (Column(name, justify="right", overflow="fold") for name in head[1:])
-        table = Table(Column(head[0], overflow="fold"), *figures, box=box.SIMPLE_HEAD)
+        table = Table(Column(head[0], max_width=60, overflow="fold"), *figures, box=box.SIMPLE_HEAD)
         table.show_edge = table.pad_edge = False
-        for name, *cells in rows:
-            table.add_row(name if name.isprintable() else repr(name), *cells)
+        for row in rows:
+            table.add_row(*row)
         console.print()
         console.print(table)

@@ -1,7 +1,7 @@
 """`evaluate` for Python: on data frames or files, with every prediction kept in memory."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ import numpy as np
 
 from streamproc.arrays import Bools, Float32s, grown
 from streamproc.config import Settings
+from streamproc.errors import StreamprocError, unknown
 from streamproc.evaluation.offline import Evaluation, Figures
 from streamproc.evaluation.report import page
 from streamproc.records.batch import Coded
@@ -52,7 +53,7 @@ def evaluate(
     given = {"model": model, "balance": balance, "seed": seed}
     flags = {name: value for name, value in given.items() if value is not None}
     settings = validated(Settings, dict(settings or Settings()) | flags)
-    reading = DataOptions(**options)
+    reading = _data_options(options)
     parts = data if isinstance(data, list | tuple) and data else [data]
     recording = Recording(_sources(parts, settings, reading), settings, reading)
     evaluation = Evaluation(recording, settings, what_if=report is not None)
@@ -68,6 +69,16 @@ def evaluate(
         probabilities=np.vstack([grown(part.probabilities, 0, len(classes)) for part in predicted]),
         scored=np.concatenate([part.scored for part in predicted]),
     )
+
+
+def _data_options(given: dict[str, Any]) -> DataOptions:
+    known = [each.name for each in fields(DataOptions)]
+    for name in given:
+        if name not in known:
+            raise StreamprocError(unknown("option", name, known))
+    if isinstance(given.get("ignore"), str):
+        given["ignore"] = [given["ignore"]]
+    return DataOptions(**given)
 
 
 def _sources(parts: Sequence[Any], settings: Settings, options: DataOptions) -> list[Source]:

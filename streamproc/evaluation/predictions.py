@@ -3,15 +3,17 @@
 import csv
 import re
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import IO
 
 from streamproc.evaluation.trial import Predicted
 from streamproc.records.batch import Coded
+from streamproc.records.values import quoted
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _HARMLESS = re.compile(r"[-+]+|[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?%?", re.ASCII)
@@ -20,6 +22,15 @@ _HARMLESS = re.compile(r"[-+]+|[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?%?", re.
 def inert(text: str) -> str:
     """`text`, after an apostrophe if a spreadsheet would take it for a formula."""
     return f"'{text}" if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
+
+
+def notes(path: Path, names: Iterable[str]) -> list[str]:
+    """Says so if any class or stream is not written exactly as it is."""
+    return [
+        f"{path}: a name that a spreadsheet would run as a formula, such as {quoted(name)}, has an "
+        "apostrophe before it"
+        for name in islice((name for name in names if inert(name) != name), 1)
+    ]
 
 
 @contextmanager
@@ -50,5 +61,5 @@ def _write(file: IO[str], predicted: Predicted) -> None:
     )
     # Where a spreadsheet splits at semicolons or tabs, text after one could start a formula.
     splits = re.search(r"[;\t\r]", "".join([*classes, *streams.values]))
-    quoted = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
-    (quoted if splits else csv.writer(file, lineterminator="\n")).writerows(rows)
+    in_quotes = csv.writer(file, lineterminator="\n", quoting=csv.QUOTE_ALL)
+    (in_quotes if splits else csv.writer(file, lineterminator="\n")).writerows(rows)

@@ -21,6 +21,11 @@ def counted(count: int, one: str, many: str = "") -> str:
     return f"{count:,} {one if count == 1 else many or one + 's'}"
 
 
+def shown(name: str) -> str:
+    """A class's name, with escapes if it could move a cursor or turn the text around it."""
+    return name if name.isprintable() else repr(name)
+
+
 def natural(name: str) -> str:
     """A key that sorts class 2 before class 10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name)
@@ -60,7 +65,7 @@ def by_class(evaluation: Evaluation) -> Grid:
     head = [f"{trial.model} {figure}" for trial in trials for figure in ("recall", "precision")]
     models = [trial.scores.by_class(classes) for trial in trials]
     rows = [
-        [name, f"{models[0][name].events:,}"]
+        [shown(name), f"{models[0][name].events:,}"]
         + [percent(share) for each in models for share in (each[name].recall, each[name].precision)]
         for name in sorted(classes, key=natural)
     ]

@@ -5,12 +5,11 @@ import time
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from confluent_kafka import KafkaError, KafkaException, Message, Producer
+from confluent_kafka import KafkaException, Producer
 
 from streamproc.config import Settings
 from streamproc.errors import StreamprocError
-from streamproc.kafka import topics
-from streamproc.kafka.clients import client_config, connect
+from streamproc.kafka.sender import create_inputs, new_producer
 from streamproc.records.decoded import SEQUENCE_HEADER
 from streamproc.records.files import messages
 from streamproc.records.files.recording import Recording
@@ -63,10 +62,9 @@ class Replay:
 
     def _create_topics(self) -> None:
         wanted = self._recording.options.partitions
-        admin = connect(self._settings)
-        found = topics.partition_counts(admin)
+        found = create_inputs(self._settings, wanted)
         for topic in self._topics:
-            count = found.get(topic, wanted)
+            count = found[topic]
             if count < wanted:
                 raise StreamprocError(
                     f"topic {topic!r} has fewer partitions than {wanted}: pass --partitions "
@@ -77,9 +75,6 @@ class Replay:
                     f"topic {topic!r} has {count} partitions, of which the first {wanted} got "
                     f"records; --partitions {count} uses all"
                 )
-        for topic in self._topics:
-            if topic not in found:
-                topics.create(admin, topic, wanted)
 
     def _send(self, producer: Producer, release: Release) -> Iterator[None]:
         records = messages.records(release, self._id_prefix, self.events + self.labels)
@@ -108,20 +103,3 @@ class Replay:
             self.events += min(burst, len(release.is_label) - start) - labels
             producer.poll(0)
             yield
-
-
-def new_producer(settings: Settings) -> Producer:
-    """Its retries keep each partition's order, and repeat nothing."""
-    ours = {
-        "enable.idempotence": True,
-        "delivery.report.only.error": True,
-        "linger.ms": 10,
-        "message.timeout.ms": 120_000,
-    }
-    return Producer(client_config(settings, **ours, on_delivery=_refuse))
-
-
-def _refuse(error: KafkaError | None, message: Message) -> None:
-    """Raised from a delivery report, it comes out of `poll` or `flush`."""
-    if error and error.code() not in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT):
-        raise KafkaException(error)

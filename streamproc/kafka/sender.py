@@ -1,4 +1,4 @@
-"""Sending live events and labels to the input topics, as an app's own producers would."""
+"""Sending events and labels to the input topics, as an app's own producers would."""
 
 from confluent_kafka import KafkaError, Message, Producer
 
@@ -7,22 +7,42 @@ from streamproc.errors import StreamprocError
 from streamproc.kafka import topics
 from streamproc.kafka.clients import client_config, connect
 
-_PRODUCER = {"enable.idempotence": True, "partitioner": "murmur2_random"}
+_PRODUCER = {
+    "enable.idempotence": True,
+    "partitioner": "murmur2_random",
+    "delivery.report.only.error": True,
+    "linger.ms": 10,
+    "queue.buffering.max.kbytes": 64 * 1024,
+}
 
 
-def create_inputs(settings: Settings, partitions: int) -> None:
-    """Create those input topics that are not there."""
+def create_inputs(settings: Settings, partitions: int) -> dict[str, int]:
+    """Create those input topics that are not there, and give each one's number of partitions."""
     admin = connect(settings)
-    wanted = {settings.features_topic[0], settings.labels_topic}
-    for topic in wanted - topics.partition_counts(admin).keys():
-        topics.create(admin, topic, partitions)
+    found = topics.partition_counts(admin)
+    inputs = [*settings.features_topic, settings.labels_topic]
+    for topic in inputs:
+        if topic not in found:
+            topics.create(admin, topic, partitions)
+    return {topic: found.get(topic, partitions) for topic in inputs}
+
+
+def new_producer(settings: Settings) -> Producer:
+    """Its retries keep each partition's order and repeat nothing. A refusal is raised by `poll`."""
+    return Producer(client_config(settings, **_PRODUCER, on_delivery=_refuse))
+
+
+def _refuse(error: KafkaError | None, message: Message) -> None:
+    if error and error.code() not in (KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT):
+        raise StreamprocError(f"topic {message.topic()!r} did not take a record: {error.str()}")
 
 
 class Sender:
+    """Sends live records, one at a time."""
+
     def __init__(self, settings: Settings) -> None:
         self._topics = settings.features_topic[0], settings.labels_topic
-        config = client_config(settings, **_PRODUCER, on_delivery=self._refuse)
-        self._producer = Producer(config | {"delivery.report.only.error": True})
+        self._producer = new_producer(settings)
 
     def send(self, is_label: bool, key: str, value: bytes) -> None:
         self._producer.poll(0)
@@ -36,7 +56,3 @@ class Sender:
         """Wait until Kafka has every record."""
         if unsent := self._producer.flush(topics.TIMEOUT):
             raise StreamprocError(f"Kafka did not take {unsent:,} records; check that it is up")
-
-    @staticmethod
-    def _refuse(error: KafkaError, message: Message) -> None:
-        raise StreamprocError(f"topic {message.topic()!r} did not take a record: {error.str()}")

@@ -1,7 +1,7 @@
 """The geometry of the chart of accuracy over time."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -25,16 +25,23 @@ class Chart(NamedTuple):
     """The left edge and the width of each, and its figures in words."""
 
 
-def chart(series: Mapping[str, Scores]) -> Chart:
+def scale(series: Iterable[Scores]) -> tuple[int, int]:
+    """The lowest and the highest percentage to draw, in tens."""
+    shares = np.concatenate([scores.over_time()[1] for scores in series])
+    floor = min(math.floor(shares.min() * 10), 9) * 10
+    return floor, max(math.ceil(shares.max() * 10) * 10, floor + 10)
+
+
+def chart(series: Mapping[str, Scores], percents: tuple[int, int]) -> Chart:
     """The series must have scored the same rows, and at least one."""
     ends = next(iter(series.values())).over_time()[0]
     shares = {name: scores.over_time()[1] for name, scores in series.items()}
-    floor = min(math.floor(min(each.min() for each in shares.values()) * 10), 9) * 10
+    floor, ceiling = percents
     edges = np.append(0, ends) / ends[-1] * WIDTH
     middles = np.concatenate([[0], (edges[:-1] + edges[1:]) / 2, [WIDTH]])
 
     def height(percent: float) -> float:
-        return round((100 - percent) / (100 - floor) * HEIGHT, 1)
+        return round((ceiling - percent) / (ceiling - floor) * HEIGHT, 1)
 
     lines = {
         name: " ".join(
@@ -52,9 +59,9 @@ def chart(series: Mapping[str, Scores]) -> Chart:
         for index, end in enumerate(ends)
     ]
     rows = range(0, ends[-1] + 1, _round_step(ends[-1]))
-    percents = range(100, floor - 1, -_round_step(100 - floor))
+    levels = range(ceiling, floor - 1, -_round_step(ceiling - floor))
     across = [Tick(round(row / ends[-1] * WIDTH, 1), f"{row:,}") for row in rows]
-    return Chart(lines, across, [Tick(height(each), f"{each}%") for each in percents], periods)
+    return Chart(lines, across, [Tick(height(each), f"{each}%") for each in levels], periods)
 
 
 def _round_step(span: int) -> int:

@@ -1,6 +1,5 @@
 """What the report says. The template lays it out, and escapes every value."""
 
-from operator import itemgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,11 +9,12 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from streamproc.evaluation import summary
 from streamproc.evaluation.offline import Evaluation
 from streamproc.evaluation.report import chart
+from streamproc.evaluation.report.verdict import measure, measure_name, points, verdict
 from streamproc.evaluation.summary import Grid, percent
 from streamproc.evaluation.trial import Trial
+from streamproc.records.files.kinds import Kind
 
 _CLASSES_DRAWN = 20
-_RARELY_CAUGHT = 0.5
 
 
 class Confusion(NamedTuple):
@@ -36,10 +36,13 @@ def page(evaluation: Evaluation) -> bytes:
     text = environment.get_template("page.html").render(
         sources=[Path(source.notes.source).name for source in evaluation.recording.sources],
         setting=summary.setting(evaluation),
-        findings=_findings(evaluation) if scored else [],
+        verdict=verdict(evaluation) if scored else None,
+        measure=measure_name(evaluation),
+        settings=evaluation.settings.model_dump(include={"balance", "seed"}),
+        features=_features(evaluation),
         overall=summary.overall(evaluation),
         by_class=summary.by_class(evaluation),
-        charts={trial.model: _chart(evaluation, trial) for trial in scored},
+        charts=_charts(evaluation) if scored else {},
         size=(chart.WIDTH, chart.HEIGHT),
         confusions={trial.model: _confusion(evaluation, trial) for trial in scored},
         delay=_cost_of_delay(evaluation),
@@ -50,38 +53,18 @@ def page(evaluation: Evaluation) -> bytes:
     return text.encode(errors="replace")
 
 
-def _findings(evaluation: Evaluation) -> list[str]:
-    """The best model against the best baseline, and the classes that it mostly misses."""
-    balance = evaluation.settings.balance
-    measure = "balanced_accuracy" if balance else "accuracy"
-    models = {trial.model: trial.scores for trial in evaluation.trials}
-    (model, ours), (baseline, theirs) = (
-        max(((name, getattr(each, measure)) for name, each in group.items()), key=itemgetter(1))
-        for group in (models, evaluation.baselines.by_name())
-    )
-    side = "above" if ours > theirs else "below"
-    lead = f"{abs(ours - theirs) * 100:.1f} points {side}" if ours != theirs else "level with"
-    findings = [
-        f"{model} reaches {percent(ours)} {measure.replace('_', ' ')}, {lead} the better "
-        f"baseline ({baseline}, {percent(theirs)})."
-    ]
-    missed = [
-        f"{name} ({percent(each.recall)} of {each.events:,})"
-        for name, each in models[model].by_class(evaluation.recording.classes).items()
-        if each.recall is not None and each.recall < _RARELY_CAUGHT
-    ]
-    if missed:
-        more = f" and {len(missed) - 5} more" if len(missed) > 5 else ""
-        findings.append(f"It catches under half of class {', '.join(missed[:5])}{more}.")
-    if missed and not balance:
-        findings.append("With --balance, a rare class counts for as much as a common one.")
-    return findings
-
-
-def _chart(evaluation: Evaluation, trial: Trial) -> chart.Chart:
-    undelayed = evaluation.undelayed[trial.model].scores
-    models = {trial.model: trial.scores, f"{trial.model}, with no delay": undelayed}
-    return chart.chart(models | evaluation.baselines.by_name())
+def _charts(evaluation: Evaluation) -> dict[str, chart.Chart]:
+    """One for each model, all on one scale."""
+    series = {
+        trial.model: {
+            trial.model: trial.scores,
+            f"{trial.model}, with no delay": evaluation.undelayed[trial.model].scores,
+            **evaluation.baselines.by_name(),
+        }
+        for trial in evaluation.trials
+    }
+    scale = chart.scale([scores for each in series.values() for scores in each.values()])
+    return {model: chart.chart(each, scale) for model, each in series.items()}
 
 
 def _confusion(evaluation: Evaluation, trial: Trial) -> Confusion:
@@ -90,7 +73,7 @@ def _confusion(evaluation: Evaluation, trial: Trial) -> Confusion:
     counts = trial.scores.confusion(len(classes))
     common = np.argsort(-counts.sum(axis=1), kind="stable")[:_CLASSES_DRAWN]
     drawn = sorted(common.tolist(), key=lambda index: summary.natural(classes[index]))
-    groups = [(classes[index], [index]) for index in drawn]
+    groups = [(summary.shown(classes[index]), [index]) for index in drawn]
     if rest := [index for index in range(len(classes)) if index not in drawn]:
         groups.append((f"({len(rest)} others)", rest))
     columns = [*groups, ("(null)", [-1])] if counts[:, -1].any() else groups
@@ -105,19 +88,28 @@ def _confusion(evaluation: Evaluation, trial: Trial) -> Confusion:
 def _cost_of_delay(evaluation: Evaluation) -> Grid:
     rows = []
     for trial in evaluation.trials:
-        late, prompt = trial.scores.accuracy, evaluation.undelayed[trial.model].scores.accuracy
-        cost = "-" if late is None or prompt is None else f"{(prompt - late) * 100:.1f}"
-        rows.append([trial.model, percent(prompt), percent(late), cost])
-    return Grid(["Model", "No delay", "With the delay", "Points lost"], rows)
+        late = measure(evaluation, trial.scores)
+        prompt = measure(evaluation, evaluation.undelayed[trial.model].scores)
+        rows.append([trial.model, percent(prompt), percent(late), points(late - prompt)])
+    return Grid(["Model", "No delay", "With the delay", "Points"], rows)
 
 
 def _cost_of_partitions(evaluation: Evaluation) -> Grid:
     counts = next(iter(evaluation.partitioned.values()))
     rows = [
-        [model, *(percent(trial.scores.accuracy) for trial in trials.values())]
+        [model, *(percent(measure(evaluation, trial.scores)) for trial in trials.values())]
         for model, trials in evaluation.partitioned.items()
     ]
     return Grid(["Model", *(summary.counted(count, "partition") for count in counts)], rows)
+
+
+def _features(evaluation: Evaluation) -> dict[str, list[str]]:
+    found = evaluation.recording.features
+    headings = {Kind.NUMBER: "Numbers", Kind.CATEGORY: "Categories"}
+    return {
+        heading: sorted((name for name in found if found[name] is kind), key=summary.natural)
+        for kind, heading in headings.items()
+    }
 
 
 def _speed(evaluation: Evaluation) -> Grid:

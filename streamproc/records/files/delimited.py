@@ -3,7 +3,7 @@
 import csv
 import re
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice, tee
+from itertools import chain, filterfalse, islice, tee
 
 from streamproc import limits
 from streamproc.errors import StreamprocError
@@ -13,7 +13,7 @@ from streamproc.records.files.chunks import Columns, rows_at_a_time
 from streamproc.records.files.layout import Cells, Layout, Row, extent
 from streamproc.records.files.notes import Notes
 from streamproc.records.files.options import DataOptions
-from streamproc.records.files.spelling import Numerals, is_number
+from streamproc.records.files.spelling import Numerals, is_blank, is_number
 
 _SAMPLE = 200
 _SEPARATORS = "\t;|, "
@@ -34,8 +34,10 @@ def read(lines: Iterator[str], options: DataOptions, notes: Notes) -> Iterator[C
     if not (found := _layout(top, options, notes)):
         return
     numerals = Numerals(notes.source, options.decimal, dialect.separator)
-    numerals.learn(_columns([row for row in top if row[0] >= found.first], found, numerals).cells)
-    bulk = BulkReader(dialect, found.names, found.numeric, numerals)
+    sample = _columns([row for row in top if row[0] >= found.first], found, numerals).cells
+    numerals.learn(sample)
+    numeric = [i for i in found.numeric if _starts_with_number(sample.get(found.names[i], ()))]
+    bulk = BulkReader(dialect, found.names, numeric, numerals)
     size = rows_at_a_time(max(len(found.names), len(head[-1]) // 16))
     line, lines = found.first, islice(lines, found.first - 1, None)
     while chunk := list(islice(lines, size)):
@@ -71,6 +73,11 @@ def _columns(rows: Sequence[Row], found: Layout, numerals: Numerals) -> Columns:
     columns = dict(zip(found.names, zip(*whole, strict=False), strict=False))
     columns.pop("", None)
     return Columns(list(columns), columns, [line for line, _ in rows], numerals)
+
+
+def _starts_with_number(cells: Cells) -> bool:
+    """If not, the column is a category, in which `NA` is a value like any other."""
+    return is_number(next(filterfalse(is_blank, cells), ""))
 
 
 def _dialect(head: Sequence[str], options: DataOptions) -> Dialect:

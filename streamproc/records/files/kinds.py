@@ -64,6 +64,11 @@ class Kinds:
         first = int(filled.argmax()) if filled.any() else len(numbers)
         if column and (rows := _worded(column)) and rows[0] < first:
             self.of[field] = self._of_text(field, [column.values[column.codes[r]] for r in rows])
+            if self.of[field] is Kind.CATEGORY and filled.sum() > len(rows):
+                self._notes.add(
+                    f"column {quoted(field)} starts with text and goes on with numbers, so both "
+                    "are read; list text that means no value in features.missing"
+                )
             return rows[0]
         if filled.any():
             self.of[field] = Kind.NUMBER

@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 from streamproc.errors import StreamprocError
 from streamproc.records.values import cell, quoted
 
-_BLANKS = frozenset({"", "?", "na", "n/a", "#n/a", "nan", "null"})
+_BLANKS = frozenset({"", "?", "na", "n/a", "nan", "null"})
+_SPREADSHEET_ERRORS = frozenset({"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?"})
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DATE = re.compile(
@@ -26,6 +27,8 @@ def _number(mark: str, grouping: str) -> re.Pattern[str]:
 
 
 _NUMBER = {".": _number(".", ","), ",": _number(",", ".")}
+_PLAIN = re.compile(r"-?[0-9]+\.?[0-9]*")
+_CURRENCY = re.compile(r"(?<![^-(])[$€£¥₹] ?| ?[$€£¥₹]$")
 _NEGATIVE = re.compile(r"\(([\d., ]+)\)|([\d., ]+)-")
 
 
@@ -36,7 +39,8 @@ def is_date(text: str) -> bool:
 
 def is_blank(text: str) -> bool:
     """Whether `text` is one of the usual ways to write that there is no value."""
-    return text.strip().lower() in _BLANKS
+    plain = text.strip().lower()
+    return plain in _BLANKS or plain in _SPREADSHEET_ERRORS
 
 
 def is_number(text: str) -> bool:
@@ -50,10 +54,14 @@ def is_fraction(text: str) -> bool:
 
 
 def _read(text: str, mark: str) -> float | None:
+    if mark == "." and _PLAIN.fullmatch(text):
+        return float(text)
     text = unicodedata.normalize("NFKC", text).strip().replace("\N{MINUS SIGN}", "-")
+    text, scale = (text[:-1].rstrip(), "e-2") if text.endswith("%") else (text, "")
+    text = _CURRENCY.sub("", text, count=1)
     if negative := _NEGATIVE.fullmatch(text):
         text = "-" + (negative[1] or negative[2])
-    if not (parts := _NUMBER[mark].fullmatch(text)):
+    if not (parts := _NUMBER[mark].fullmatch(text + scale)):
         return None
     whole = re.sub(r"[^-+\d]", "", parts[1])
     return float(f"{whole}.{parts[2] or 0}{parts[3] or ''}")

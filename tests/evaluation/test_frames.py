@@ -1,0 +1,93 @@
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+
+import streamproc
+from streamproc.errors import StreamprocError
+from tests.records.files.tables import as_csv, machines, saved
+
+ROWS = machines(900)
+
+
+def evaluate(data, model="wait", **options):
+    return streamproc.evaluate(data, model, **{"warmup": 100, "delay": 50, **options})
+
+
+def test_pandas_polars_and_a_file_give_one_result(tmp_path):
+    path = saved(tmp_path / "f.csv", as_csv(ROWS))
+    first, *others = map(evaluate, [path, pd.DataFrame(ROWS), pl.DataFrame(ROWS)])
+    assert (first.rows, first.events, first.features) == (900, 800, 4)
+    assert first.accuracy > first.majority_accuracy + 0.1
+    assert first.accuracy == np.equal(first.predictions, first.labels)[first.scored].mean()
+    assert first.predictions[1:] == [[*first.classes][i] for i in first.probabilities[1:].argmax(1)]
+    for other in others:
+        assert other.predictions == first.predictions
+        np.testing.assert_array_equal(other.probabilities, first.probabilities)
+
+
+@pytest.mark.parametrize("partitions", [1, 3])
+def test_later_rows_and_unreleased_labels_change_no_earlier_prediction(tmp_path, partitions):
+    changed = [row | {"label": "new"} for row in ROWS[250:301]]
+    changed += [
+        row | {"load": "ERR", "rpm": 1e300, "mode": 1, "label": "new"} for row in ROWS[301:]
+    ]
+    before, after = (
+        evaluate(saved(tmp_path / "f.csv", as_csv(rows)), "miplosc", partitions=partitions)
+        for rows in (ROWS, ROWS[:250] + changed)
+    )
+    assert before.predictions[:301] == after.predictions[:301]
+    np.testing.assert_array_equal(before.probabilities[:301], after.probabilities[:301, :3])
+    assert before.predictions[301:] != after.predictions[301:]
+
+
+def test_baselines_see_labels_as_late_as_the_model_does():
+    rows = [row | {"stream": "pq"[index % 2]} for index, row in enumerate(ROWS)]
+    result = evaluate(pl.DataFrame(rows), delay=51)
+    labels, majority, last = [row["label"] for row in rows], [], []
+    for row in range(100, 900):
+        known = labels[: max(100, row - 51)]
+        majority.append(Counter(known).most_common(1)[0][0] == labels[row])
+        last.append(known[row % 2 :: 2][-1] == labels[row])
+    assert result.majority_accuracy == pytest.approx(np.mean(majority))
+    assert result.last_label_accuracy == pytest.approx(np.mean(last))
+
+
+def test_null_prediction_is_wrong_and_an_unlabelled_row_is_not_scored():
+    frame = pl.DataFrame({"x": range(10), "label": ["a"] * 9 + [None]})
+    result = evaluate(frame, warmup=0, delay=2)
+    assert result.predictions == [None] * 3 + ["a"] * 7
+    assert (result.events, result.accuracy) == (9, 6 / 9)
+
+
+def test_each_partition_learns_from_its_own_streams_alone():
+    rows = [{"stream": name, "x": 1, "label": name} for name in ["21", "foobar"] * 200]
+    assert evaluate(pl.DataFrame(rows), partitions=3).accuracy == 1
+    assert evaluate(pl.DataFrame(rows)).accuracy < 0.7
+
+
+def test_short_recording_says_what_to_lower():
+    result = streamproc.evaluate(pl.DataFrame(ROWS[:50]), "wait")
+    assert (result.events, result.accuracy) == (0, None)
+    assert "Lower --warmup" in result.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("data", "options", "cause"),
+    [
+        (np.zeros((3, 2)), {}, "DataFrame, not ndarray"),
+        (pl.DataFrame(ROWS[:9]).clear(), {}, "has no rows"),
+        (pl.DataFrame(ROWS[:9]), {"model": "miplosk"}, "the nearest is 'miplosc'"),
+        (pl.DataFrame(ROWS[:9]), {"dealy": 3}, "the nearest is 'delay'"),
+        (pl.DataFrame(ROWS[:9]), {"delay": -1}, "--delay must be"),
+    ],
+)
+def test_mistake_is_one_message(data, options, cause):
+    with pytest.raises(StreamprocError, match=cause):
+        evaluate(data, **options)
+
+
+def test_one_ignored_column_needs_no_list():
+    assert evaluate(pl.DataFrame(ROWS[:9]), ignore="rpm").features == 3

@@ -1,0 +1,97 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streamproc.errors import StreamprocError
+from streamproc.records.files import delimited
+from tests.records.files import tables
+from tests.records.files.tables import as_csv, saved
+
+
+def column(cells):
+    return as_csv([{"n": 1, "x": cell, "label": "ab"[i % 2]} for i, cell in enumerate(cells)])
+
+
+def test_columns_with_a_role_are_no_features_in_any_letter_case(read):
+    text = "ID,Timestamp,Device,Seen,Done,Serial,x,State\n1,5,p,1,2,9,0.5,a\n2,6,q,2,3,9,1.5,b\n"
+    rows, notes = read(text, stream="device", time="seen", label_time="DONE", ignore=["serial"])
+    assert rows[0] == {"x": 0.5, "label": "a", "stream": "p"}
+    assert "'ID' is not read" in notes
+
+
+def test_label_is_the_last_column_and_another_of_that_name_is_no_feature(read):
+    rows, notes = read("label,x,remark\na,1,p\nb,2,q\n")
+    assert rows[0] == {"x": 1, "label": "p"}
+    assert "The label is 'remark'; see --label" in notes
+
+
+@pytest.mark.parametrize(
+    ("cells", "options", "cause"),
+    [
+        (["a", "b"], {"label": "stat"}, "--label: .* 'stat'; the nearest is 'state'"),
+        (["a", "b"], {"stream": "state"}, "cannot be the label as well"),
+        ([i / 7 for i in range(50)], {}, "column 'state', is continuous"),
+        ([f"e{i}" for i in range(300)], {}, "column 'state', has more than the limit of 256"),
+        (["2024-03-01", "2024-03-02"], {}, "column 'state', holds dates"),
+        (["a", "b"], {"time": "x"}, "--time and --label-time go together"),
+    ],
+)
+def test_what_cannot_be_the_label_is_refused_by_name(read, cells, options, cause):
+    with pytest.raises(StreamprocError, match=cause):
+        read(as_csv([{"x": 1, "state": cell} for cell in cells]), **options)
+
+
+def test_whole_numbers_are_one_class_and_near_spellings_are_pointed_out(read):
+    rows, notes = read("x,label\n1,1\n2,1.0\n3, 1\n4,Worn\n5,worn\n6,?\n")
+    assert [row.get("label") for row in rows] == ["1", "1", "1", "Worn", "worn", None]
+    assert "'Worn' and 'worn' are taken for different classes" in notes
+    assert "predicted but not scored (line 7)" in notes
+
+
+@pytest.mark.parametrize(
+    "date",
+    ["2024-03-01", "2024-03-01T08:00:00Z", "01/03/2024 08:00", "1.3.24", "1 Mar 2024", "8:00 AM"],
+)
+def test_date_is_no_feature_however_it_is_spelled(read, date):
+    rows, notes = read(column(["", date, date]))
+    assert not any("x" in row for row in rows)
+    assert "'x' holds dates" in notes
+
+
+def test_text_among_numbers_is_missing_and_named(read):
+    rows, notes = read(column(["NA", 1, "ERR", 2, 3, 4, 5, 6]))
+    assert [row.get("x") for row in rows[:4]] == [None, 1, None, 2]
+    assert "read as missing (line 4)" in notes
+
+
+def test_numbers_after_a_first_text_are_still_read(read):
+    rows, notes = read(column(["NA", "ERR", 1, 2, 3, "ERR", "NA", 4, 5, 6]), header=1)
+    assert [row.get("x") for row in rows[:7]] == [None, "ERR", 1, 2, 3, "ERR", "NA"]
+    assert "features.missing" in notes
+
+
+CELLS = st.lists(
+    st.sampled_from([1, 2.5, "ERR", "b", "NA", "", "2024-03-01"]), min_size=1, max_size=9
+)
+
+
+@given(CELLS, CELLS, st.integers(1, 5))
+def test_later_rows_and_chunks_change_no_earlier_value(tmp_path_factory, early, late, size):
+    path = tmp_path_factory.getbasetemp() / "causal.csv"
+    alone = tables.read(saved(path, column(early))).rows
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(delimited, "rows_at_a_time", lambda _: size)
+        assert tables.read(saved(path, column(early + late * 3))).rows[: len(early)] == alone
+
+
+def test_files_interleave_row_by_row_as_streams(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "rows_at_a_time", lambda width: width)
+    north = saved(tmp_path / "north.csv", "x,state\n" + "".join(f"{i},a\n" for i in range(5)))
+    south = saved(tmp_path / "south.csv", "state,x,y\n" + "".join(f"b,{i},u\n" for i in range(4)))
+    rows = tables.read(north, south).rows
+    assert [row["x"] for row in rows] == [0, 0, 1, 1, 2, 2, 3, 3, 4]
+    assert rows[:2] == [
+        {"x": 0, "label": "a", "stream": "north"},
+        {"x": 0, "y": "u", "label": "b", "stream": "south"},
+    ]
+    assert {row["stream"] for row in tables.read(north, north).rows} == {"north#1", "north#2"}
