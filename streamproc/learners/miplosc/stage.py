@@ -16,6 +16,7 @@ from streamproc.learners.base import Figure, Options
 from streamproc.learners.miplosc.clusters import MOST, Clusters, fade, update
 from streamproc.learners.miplosc.correction import oriented_synthetic_correction
 from streamproc.learners.miplosc.lessons import Lessons
+from streamproc.learners.miplosc.pinned import pinned
 from streamproc.learners.miplosc.pseudo_labelling import UNRELIABLE, immediate_pseudo_label
 from streamproc.learners.random import generator
 from streamproc.steps import PREDICT, Shape, Stateful
@@ -106,6 +107,7 @@ class Stage(Stateful[Memory]):
         if not self.is_on:
             yield lessons
             return
+        slots = np.ascontiguousarray(slots, np.int32)
         while True:
             room = min(2 * len(slots), PART) + MOST_SYNTHETIC
             out = Lessons.empty(room, lessons.point.shape[1], lessons.codes.shape[1])
@@ -134,6 +136,7 @@ class Stage(Stateful[Memory]):
         ]
 
 
+@pinned
 @vector_kernel
 def miplosc(
     memory: Memory, plan: Plan, lessons: Lessons, slots: Int32s, out: Lessons

@@ -11,6 +11,7 @@ from streamproc.compiled import inline_kernel, vector_kernel
 from streamproc.learners.miplosc.branches import FAR, Indices, Nodes, branch, descend
 from streamproc.learners.miplosc.leaves import LEVELS, Ballot, Leaves, clear, learn, vote
 from streamproc.learners.miplosc.lessons import Lessons
+from streamproc.learners.miplosc.pinned import pinned
 from streamproc.learners.miplosc.splits import NO_SPLIT, Search, choose_split, weigh_left
 from streamproc.learners.random import generator, uniform
 from streamproc.steps import PREDICT, Shape, Stateful
@@ -88,6 +89,7 @@ class BaggedTrees(Stateful[Forest]):
         self.arrays = Forest(nodes.grown(2 * room), leaves.grown(room, *self._sizes), random)
 
 
+@pinned
 @vector_kernel
 def _run(
     forest: Forest, scratch: Scratch, lessons: Lessons, probabilities: Float32s, max_leaves: int

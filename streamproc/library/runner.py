@@ -1,0 +1,73 @@
+"""Steps for a learner, gathered one at a time."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from streamproc import learners
+from streamproc.arrays import Float32s
+from streamproc.learners.balance import Balancer
+from streamproc.library.columns import GAP, Row
+from streamproc.steps import Shape, Steps
+
+MOST_DEFERRED = 256
+
+
+class Runner:
+    """Puts steps off until an answer is needed, since a call costs more than a step does."""
+
+    def __init__(
+        self, name: str, options: Mapping[str, Any] | None, seed: int, balance: bool
+    ) -> None:
+        self.recipe = name, options, seed
+        self.learner = learners.create(*self.recipe)
+        self.balancer = Balancer() if balance else None
+        self.deferred = 0
+        self.reshape(Shape(np.zeros(0, np.bool_), classes=0, streams=1, slots=16))
+
+    def reshape(self, shape: Shape) -> None:
+        if self.deferred:
+            self.run()
+        self.shape = shape
+        self.learner.grow(shape)
+        if self.balancer:
+            self.balancer.grow(shape)
+        self._row_bytes = shape.width * len(GAP)
+        label, slot, stream = np.zeros((3, MOST_DEFERRED), np.int32)
+        self._steps = Steps(label, slot, stream, np.zeros((MOST_DEFERRED, shape.width)))
+        self._cells = self._steps.x.reshape(-1).view(np.uint8).data
+        self._firsts: dict[int, Steps] = {}
+
+    def fits(self, label: int, slot: int, stream: int, row: Row) -> bool:
+        _, classes, streams, slots = self.shape
+        return len(row) <= self._row_bytes and label < classes and stream < streams and slot < slots
+
+    def defer(self, label: int, slot: int, stream: int, row: Row) -> None:
+        """Add a step that `fits`."""
+        if self.deferred == MOST_DEFERRED:
+            self.run()
+        step, size, steps = self.deferred, self._row_bytes, self._steps
+        steps.label[step], steps.slot[step], steps.stream[step] = label, slot, stream
+        self._cells[step * size : (step + 1) * size] = row + GAP * ((size - len(row)) // len(GAP))
+        self.deferred += 1
+
+    def run(self) -> Float32s:
+        """Take the deferred steps. Gives a row for each that is a prediction."""
+        count, self.deferred = self.deferred, 0
+        if count not in self._firsts:
+            self._firsts[count] = Steps._make(column[:count] for column in self._steps)
+        steps = self._firsts[count]
+        probabilities = self.learner.run(steps)
+        return self.balancer.run(steps, probabilities) if self.balancer else probabilities
+
+    def __getstate__(self) -> dict[str, Any]:
+        if self.deferred:
+            self.run()
+        kept = {name: value for name, value in vars(self).items() if not name.startswith("_")}
+        return kept | {"learner": self.learner.state()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, learner=learners.create(*state["recipe"]))
+        self.learner.restore(state["learner"])
+        self.reshape(self.shape)
