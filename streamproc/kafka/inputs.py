@@ -7,13 +7,17 @@ from streamproc.config import Settings
 from streamproc.kafka import merge
 from streamproc.kafka.buffer import with_labels
 from streamproc.kafka.codecs import Codecs
+from streamproc.kafka.intake import Share
 from streamproc.kafka.reader import Reader
 from streamproc.kafka.shard import Shard
 from streamproc.kafka.topology import Source
 
 ROUND_SECONDS = 0.1
 """How much work goes into one transaction when there is a backlog."""
-MOST_RECORDS = 20_000
+_SECONDS_A_SHARD = 0.01
+"""On top of that. A shard's turn has a fixed cost, which no smaller round would make up for."""
+_MOST_RECORDS = 10_000
+_RECORDS_A_SHARD = 1000
 _LEAST_RECORDS = 16
 
 
@@ -25,6 +29,7 @@ class Inputs:
         self.labels = Reader(settings, [settings.labels_topic], partial(with_labels, codecs=codecs))
         self.limit = 500
         """The most records that a shard takes in a round."""
+        self._codecs = codecs
         self._readers = self.features, self.labels
         self._wanted = set(self._readers)
 
@@ -37,9 +42,9 @@ class Inputs:
         """Read what the shards can use, and return how many messages that was."""
         received = 0
         for reader in self._readers:
-            room = self.limit * len(shards) - len(reader.buffer.rows)
+            room = min(self.limit * len(shards), _most(shards)) - len(reader.buffer.rows)
             if room > 0 or reader in self._wanted:
-                received += reader.poll(min(max(room, self.limit // 2), MOST_RECORDS))
+                received += reader.poll(max(room, self.limit // 2))
             jumps, reader.jumps = reader.jumps, []
             for jump in jumps:
                 for shard in shards:
@@ -48,11 +53,21 @@ class Inputs:
                 self.follow(shards)
         return received
 
+    def shares(self, shards: Iterable[Shard]) -> tuple[dict[Shard, Share], set[int]]:
+        """What each shard may process now, and the reasons for which their merges stopped."""
+        found = {
+            shard: shard.share(self.features, self.labels, self._codecs, self.limit)
+            for shard in shards
+        }
+        shares = {shard: share for shard, (share, _) in found.items() if share}
+        return shares, {stop for _, stop in found.values()}
+
     def settle(self, shards: Collection[Shard], stops: set[int], seconds: float) -> None:
         """After a round of so many seconds, whose merges stopped for these reasons."""
-        if merge.FULL in stops or seconds > ROUND_SECONDS:
-            limit = self.limit * ROUND_SECONDS / max(seconds, ROUND_SECONDS / 2)
-            self.limit = int(min(max(limit, _LEAST_RECORDS), MOST_RECORDS))
+        budget = ROUND_SECONDS + _SECONDS_A_SHARD * (len(shards) - 1)
+        if merge.FULL in stops or seconds > budget:
+            limit = self.limit * budget / max(seconds, budget / 4)
+            self.limit = int(min(max(limit, _LEAST_RECORDS), _most(shards)))
         needs = zip(self._readers, (merge.NEEDS_FEATURES, merge.NEEDS_LABELS), strict=True)
         self._wanted = {reader for reader, need in needs if stops & {need, merge.CAUGHT_UP}}
         for reader in self._readers:
@@ -90,3 +105,8 @@ class Inputs:
             for source, position in shard.positions(sources).items():
                 earliest[source] = min(position, earliest.get(source, position))
         return earliest
+
+
+def _most(shards: Collection[Shard]) -> int:
+    """The most records that are read, or taken by one shard, in a round."""
+    return _MOST_RECORDS + _RECORDS_A_SHARD * len(shards)

@@ -3,31 +3,47 @@
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from confluent_kafka import Message
 
-from streamproc.arrays import Bools
+from streamproc.arrays import Bools, Int64s
 from streamproc.kafka.buffer import Buffer
-from streamproc.kafka.codecs import Codecs
-from streamproc.kafka.merge import Merged
-from streamproc.records.batch import ABSENT, Batch, Coded, Labels
+from streamproc.kafka.topology import Source
+from streamproc.records.batch import ABSENT, Batch, Coded, Events, Labels
+from streamproc.records.decoded import Decoded
+
+
+class Share(NamedTuple):
+    """What the merge releases to one shard in a round."""
+
+    is_label: Bools
+    """One flag a features message or label, in order."""
+    features: Buffer
+    decoded: Decoded[Events]
+    offered: Int64s
+    """Rows of the labels' buffer."""
+    owned: Bools
+    """Whether the shard answers for each of those."""
+    positions: dict[Source, int]
+    """Where the shard will stand afterwards."""
 
 
 class Intake:
-    """`owns` says, by label partition, whether this shard answers for its records."""
+    """`elsewhere` marks the offered labels whose events another shard has."""
 
-    def __init__(
-        self, merged: Merged, features: Buffer, labels: Buffer, owns: Bools, codecs: Codecs
-    ) -> None:
-        is_label = merged.is_label
-        self.features = features.take(merged.rows[~is_label])
-        self._decoded = decoded = codecs.events(
-            self.features.messages.tolist(), self.features.times
-        )
+    def __init__(self, share: Share, labels: Buffer, elsewhere: Bools | None) -> None:
+        is_label, self.features, decoded, self._offered, self._owned, _ = share
+        self._labels_read = int(np.count_nonzero(self._owned))
+        if elsewhere is not None:
+            kept = np.flatnonzero(~elsewhere)
+            is_kept = ~is_label
+            is_kept[np.flatnonzero(is_label)[kept]] = True
+            is_label = is_label[is_kept]
+            self._offered, self._owned = self._offered[kept], self._owned[kept]
+        self._decoded, self._labels = decoded, labels
         self.ids, self.origin = decoded.ids, decoded.origin
-        self._labels, self._offered = labels, merged.rows[is_label]
-        self._owned = owns[labels.rows["source"][self._offered]]
         self._reported = self._owned.copy()
         classes = Coded.of(labels.classes[self._offered].tolist())
         self._is_usable = classes.codes != ABSENT
@@ -93,7 +109,7 @@ class Intake:
             events_read=len(decoded.origin) + len(decoded.rejected) + len(decoded.skipped),
             events_dead=self._dead_events,
             events_skipped=len(decoded.skipped),
-            labels_read=int(np.count_nonzero(self._owned)),
+            labels_read=self._labels_read,
             labels_dead=int(np.count_nonzero(self._reported & is_dead)),
             labels_skipped=int(np.count_nonzero(self._owned & ~is_dead & ~self._is_usable)),
         )

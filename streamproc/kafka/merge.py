@@ -48,6 +48,8 @@ class _Heads(NamedTuple):
     stop: Int64s
     time: Int64s
     sequence: Int64s
+    winners: Int64s
+    """A tournament of partitions: node `n` holds the earlier of nodes `2n` and `2n + 1`."""
 
 
 class Merged(NamedTuple):
@@ -61,7 +63,9 @@ def merge(features: Lane, labels: Lane, limit: int) -> Merged:
     """Up to about `limit` records, as far as no partition may yet bring an earlier one."""
     size = len(features.rows) + len(labels.rows)
     is_label, rows = np.empty(size, np.bool_), np.empty(size, np.int64)
-    heads = [_Heads(*np.empty((4, len(lane.positions)), np.int64)) for lane in (features, labels)]
+    heads = [
+        _Heads(*np.empty((5, 2 * len(lane.positions)), np.int64)) for lane in (features, labels)
+    ]
     count, stopped = _merge(features, labels, heads[0], heads[1], limit, is_label, rows)
     return Merged(is_label[:count], rows[:count], stopped)
 
@@ -100,7 +104,7 @@ def _merge(
             size += lane.rows[row]["size"]
             lane.positions[source] = lane.rows[row]["offset"] + 1
         has_next = _advance(lane, heads, source, heads.stop[source])
-        earliest = _earliest(heads) if has_next else _STARVED
+        earliest = _replay(heads, source) if has_next else _STARVED
         feature, label = (feature, earliest) if label_first else (earliest, label)
     return count, FULL
 
@@ -117,7 +121,10 @@ def _start(lane: Lane, heads: _Heads) -> int:
                 high = middle
         if not _advance(lane, heads, source, low):
             return _STARVED
-    return _earliest(heads)
+    count = len(lane.positions)
+    for node in range(2 * count - 1, 0, -1):
+        heads.winners[node] = node - count if node >= count else _earlier(heads, node)
+    return _earliest(heads) if count else _DONE
 
 
 @kernel
@@ -142,13 +149,28 @@ def _advance(lane: Lane, heads: _Heads, source: int, start: int) -> bool:
 
 
 @kernel
+def _replay(heads: _Heads, source: int) -> int:
+    """The earliest partition, after the head of `source` has changed."""
+    node = (len(heads.winners) // 2 + source) // 2
+    while node:
+        heads.winners[node] = _earlier(heads, node)
+        node //= 2
+    return _earliest(heads)
+
+
+@kernel
+def _earlier(heads: _Heads, node: int) -> int:
+    left, right = heads.winners[2 * node], heads.winners[2 * node + 1]
+    is_left = heads.time[left] < heads.time[right]
+    if heads.time[left] == heads.time[right]:
+        is_left = (heads.sequence[left], left) < (heads.sequence[right], right)
+    return int(left if is_left else right)
+
+
+@kernel
 def _earliest(heads: _Heads) -> int:
-    best, best_due = _DONE, (_NEVER, _NEVER)
-    for source in range(len(heads.time)):
-        due = heads.time[source], heads.sequence[source]
-        if due < best_due:
-            best, best_due = source, due
-    return best
+    first = int(heads.winners[1])
+    return _DONE if heads.time[first] == _NEVER else first
 
 
 @kernel

@@ -12,13 +12,14 @@ from confluent_kafka import TopicPartition
 from streamproc.errors import StreamprocError
 from streamproc.kafka.codecs import Codecs
 from streamproc.kafka.holdings import Holdings
+from streamproc.kafka.homes import Addresses, Homes
 from streamproc.kafka.inputs import ROUND_SECONDS, Inputs
+from streamproc.kafka.intake import Share
 from streamproc.kafka.isolation import Failed
 from streamproc.kafka.membership import Membership
 from streamproc.kafka.shard import Output, Shard
 from streamproc.kafka.topology import Watch
 from streamproc.kafka.transactions import Committer, Result
-from streamproc.records.decoded import Unavailable
 
 SNAPSHOT_BYTES = 2 * 2**20
 """Sent in each round while a snapshot is being written."""
@@ -48,6 +49,7 @@ class Rounds:
         self.inputs = enter(closing(Inputs(settings, codecs)))
         self.committer = enter(closing(Committer(settings, keep_waiting)))
         self.membership = enter(closing(Membership(settings, holdings.gain, holdings.lose)))
+        self._homes = Homes()
         self.idle_seconds = 0.0
         """Since there was last anything to join, recover, read or commit."""
         self._busy_at = time.monotonic()
@@ -92,20 +94,30 @@ class Rounds:
     def _compute(self) -> int:
         shards = self.holdings.running.values()
         received = self.inputs.poll(shards)
-        started = time.monotonic()
+        started, cpu_started = time.monotonic(), time.thread_time()
         if not self.inputs.is_empty:
-            stops = {stop for shard in list(shards) if (stop := self._step(shard)) is not None}
+            shares, stops = self.inputs.shares(shards)
+            addresses = self._addresses(shares)
+            for shard, share in shares.items():
+                self._step(shard, share, addresses)
             if not self.holdings.changed:
-                self.inputs.settle(shards, stops, time.monotonic() - started)
+                # Smaller rounds do not help on a crowded machine, but do with a model that blocks.
+                seconds = max(time.thread_time() - cpu_started, (time.monotonic() - started) / 5)
+                self.inputs.settle(shards, stops, seconds)
         self._snapshot(time.monotonic() - started)
         return received
 
-    def _step(self, shard: Shard) -> int | None:
-        inputs = self.inputs
+    def _addresses(self, shares: dict[Shard, Share]) -> Addresses | None:
+        if len(self.holdings.running) < 2 or self._placed_in.settings.copartitioned:
+            return None
+        for shard, share in shares.items():
+            self._homes.add(shard.number, share.decoded.columns.keys)
+        offers = [share.offered for share in shares.values()]
+        return self._homes.of(self.inputs.labels.buffer, offers)
+
+    def _step(self, shard: Shard, share: Share, addresses: Addresses | None) -> None:
         try:
-            return shard.step(inputs.features, inputs.labels, self._codecs, inputs.limit)
-        except Unavailable:
-            raise
+            shard.step(share, self.inputs.labels.buffer, addresses)
         except StreamprocError as error:
             self.holdings.halt(shard.number, str(error))
         except Failed as failure:
@@ -116,7 +128,6 @@ class Rounds:
                 self.holdings.gain([shard.number])
             else:
                 self.holdings.halt(shard.number, cause)
-        return None
 
     def _snapshot(self, busy_seconds: float) -> None:
         """One shard at a time, since a snapshot is a second copy of the state."""

@@ -11,9 +11,11 @@ import orjson
 from confluent_kafka import KafkaError, Message, TopicPartition
 
 from streamproc.arrays import Float64s, Int64s
+from streamproc.kafka.buffer import Buffer
 from streamproc.kafka.codecs import Codecs
 from streamproc.kafka.dead_letters import dead_letter
-from streamproc.kafka.intake import Intake
+from streamproc.kafka.homes import Addresses
+from streamproc.kafka.intake import Intake, Share
 from streamproc.kafka.isolation import Failed, Suspicion
 from streamproc.kafka.journal import Journal, Kind, Record, batch_content, rules_content
 from streamproc.kafka.ledger import Ledger
@@ -90,30 +92,41 @@ class Shard:
                     rules_content(rules), self.ledger, seconds
                 )
 
-    def step(self, features: Reader, labels: Reader, codecs: Codecs, limit: int) -> int:
-        """Process what the merge releases, and say why it stopped. There must be no output yet."""
+    def share(
+        self, features: Reader, labels: Reader, codecs: Codecs, limit: int
+    ) -> tuple[Share | None, int]:
+        """What the merge releases, if anything, and why it stopped. This changes nothing."""
         lanes = {
             features: features.lane(self.positions(self.features)),
             labels: labels.lane(self.positions(self.labels)),
         }
         merged = merge(lanes[features], lanes[labels], limit)
         if not len(merged.rows):
-            return merged.stopped
+            return None, merged.stopped
+        taken = features.buffer.take(merged.rows[~merged.is_label])
+        decoded = codecs.events(taken.messages.tolist(), taken.times)
+        offered = merged.rows[merged.is_label]
         owns = np.array([source in self.own for source in labels.sources], np.bool_)
-        intake = Intake(merged, features.buffer, labels.buffer, owns, codecs)
+        owned = owns[labels.buffer.rows["source"][offered]]
         positions = dict(position for item in lanes.items() for position in _positions(*item))
+        return Share(merged.is_label, taken, decoded, offered, owned, positions), merged.stopped
+
+    def step(self, share: Share, labels: Buffer, addresses: Addresses | None) -> None:
+        """Process a share. There must be no output yet."""
+        known = self.pipeline.vocabulary.labels.names
+        elsewhere = addresses.elsewhere(self.number, share.offered, known) if addresses else None
+        intake = Intake(share, labels, elsewhere)
 
         started = time.thread_time()
-        outcome = self._process(intake, positions)
+        outcome = self._process(intake, share.positions)
         seconds = time.thread_time() - started
         intake.refuse(outcome.refused_events, outcome.refused_labels)
-        self.ledger.positions |= positions
+        self.ledger.positions |= share.positions
         self.ledger.counts.update(intake.counts())
         self.output = self._output(intake, outcome)
         if self.journal:
             content = batch_content(intake.batch, outcome.predictions[0].label)
             self.output.journal += self.journal.entry(content, self.ledger, seconds)
-        return merged.stopped
 
     def jump(self, jump: Jump) -> None:
         """Account for records that Kafka no longer has."""
