@@ -118,7 +118,8 @@ def two_streams(runs: Runs) -> str:
 def two_streams_delayed(runs: Runs) -> str:
     """The paper has no label delay. This is what the trees add to retraining when there is one."""
     variants = {"`twcdm`": {}, "Retrain": VARIANTS["Retrain"]}
-    with twcdm.tasks(runs.data) as tasks:
+    with twcdm.tasks(runs.data) as pairs:
+        tasks = [*pairs, twcdm.six_streams(runs.data)]
         rows = [
             [f"{name}, delay {delay:,}", *(runs.task(t, delay=delay, **options) for t in tasks)]
             for delay in (200, 1000)

@@ -29,10 +29,10 @@ FILES = tuple(
 
 
 class Task(NamedTuple):
-    """Two parallel streams of one length."""
+    """Parallel streams of one length."""
 
     name: str
-    files: tuple[Path, Path]
+    files: tuple[Path, ...]
     chunk: int = 100
 
 
@@ -44,6 +44,11 @@ def tasks(data: Path) -> Iterator[list[Task]]:
     with tempfile.TemporaryDirectory() as folder:
         weather = Task("weather", _halves(source / "weather.arff", Path(folder)), chunk=365)
         yield [*pairs, weather, Task("elecNorm", _halves(source / "elecNorm.arff", Path(folder)))]
+
+
+def six_streams(data: Path) -> Task:
+    """All the synthetic streams at once, which the paper leaves to future work."""
+    return Task("s1 to s6", tuple(data / file for file in FILES[:6]))
 
 
 def _halves(file: Path, folder: Path) -> tuple[Path, Path]:
@@ -79,7 +84,7 @@ def reference(x: np.ndarray, y: np.ndarray, chunk: int = 100, weight: float = 0.
         answers = served[:, start : start + chunk]
         for stream, tree in enumerate(trees if base else ()):
             plain = base.predict_proba(rows[stream]) @ classes[base.classes_]
-            helped = plain + weight * classes[tree.predict(rows[stream])] if tree else plain
+            helped = plain + weight * classes[tree.predict(rows[stream])]
             answers[stream] = (helped if augment[stream] else plain).argmax(axis=1)
             hits = [np.sum(scores.argmax(axis=1) == labels[stream]) for scores in (plain, helped)]
             augment[stream] = hits[1] > hits[0]
@@ -87,8 +92,9 @@ def reference(x: np.ndarray, y: np.ndarray, chunk: int = 100, weight: float = 0.
         base = GradientBoostingClassifier(random_state=0).fit(np.vstack(rows), labels.ravel())
         for stream in range(2):
             drifted = region(curves[stream], curves[1 - stream])
+            drifted = drifted if len(drifted) >= chunk // 2 else slice(None)
             tree = DecisionTreeClassifier(random_state=0)
-            trees[stream] = drifted and tree.fit(rows[stream, drifted], labels[stream, drifted])
+            trees[stream] = tree.fit(rows[stream, drifted], labels[stream, drifted])
     return served
 
 

@@ -24,10 +24,10 @@ from streamproc.learners.twcdm.chunks import (
     running_accuracy,
 )
 from streamproc.learners.twcdm.roster import NO_SEAT, Roster, active, hear, take_seat
+from streamproc.learners.twcdm.rounds import LONGEST_ROUND, Round, attend, close, handicap
 from streamproc.learners.twcdm.warping import Warping, drift_region
 from streamproc.steps import Shape
 
-LONGEST_ROUND = 4000
 NO_TREE, FITTED, DUE_ON_REGION, DUE_ON_CHUNK = 0, 1, 2, 3
 
 
@@ -47,20 +47,12 @@ class Seats(NamedTuple):
     """`NO_TREE`, `FITTED`, or what the next one is due on."""
     augmented: Bools
     """Whether its stream is served the augmented score."""
-    in_round: Bools
     reviewed: Int64s
     """How many rows it had seen at its last review."""
     accuracy: Float64s
     """At its last review."""
     reference: Float32s
     """The mean of the other streams' curves, to be warped against."""
-
-
-class Round(NamedTuple):
-    labels: Int64s
-    size: Int64s
-    seats: Int32s
-    """The first `size` are those with a full chunk and a label in this round."""
 
 
 class Counts(NamedTuple):
@@ -98,7 +90,6 @@ class Adapter(NamedTuple):
         seats = Seats(
             tree=np.zeros(0, np.int32),
             augmented=np.zeros(0, np.bool_),
-            in_round=np.zeros(0, np.bool_),
             reviewed=np.zeros(0, np.int64),
             accuracy=np.zeros(0),
             reference=np.zeros((0, chunk), np.float32),
@@ -110,9 +101,7 @@ class Adapter(NamedTuple):
             chunks=Chunks.empty(chunk),
             seats=seats,
             trees=Trees.empty(chunk),
-            round=Round(
-                np.zeros(1, np.int64), np.zeros(1, np.int64), np.zeros(LONGEST_ROUND, np.int32)
-            ),
+            round=Round.empty(),
             counts=Counts(*(np.zeros(1, np.int64) for _ in Counts._fields)),
             scratch=Scratch(curve, np.zeros(chunk), rows, Warping.empty(chunk)),
             categorical=np.zeros(0, np.bool_),
@@ -126,6 +115,7 @@ class Adapter(NamedTuple):
             roster=roster,
             chunks=self.chunks.grown(seats, shape.width),
             seats=Seats._make(grown(array, seats) for array in self.seats),
+            round=self.round.grown(seats),
             trees=self.trees.grown(seats, shape.classes),
             categorical=shape.categorical.copy(),
             predicted=grown(self.predicted, roomy(shape.slots, len(self.predicted))),
@@ -157,7 +147,8 @@ def adapt(adapter: Adapter, slot: int, stream: int, x: Float64s, scores: Float32
         _refit(adapter, seat)
     if adapter.seats.tree[seat] == NO_TREE:
         return
-    vote, weight = classify(adapter.trees, seat, x), adapter.rules.tree_weight
+    vote = classify(adapter.trees, seat, x)
+    weight = adapter.rules.tree_weight + handicap(adapter.round, seat)
     predicted[AUGMENTED] = vote if scores[vote] + weight > scores[base] else predicted[BASE]
     if adapter.seats.augmented[seat]:
         predicted[SERVED] = predicted[AUGMENTED]
@@ -179,15 +170,13 @@ def learn(adapter: Adapter, slot: int, stream: int, x: Float64s, label: int) -> 
         if seats.tree[seat] > FITTED:
             _refit(adapter, seat)
         append(adapter.chunks, seat, x, label, adapter.predicted[slot])
-        if adapter.chunks.seen[seat] >= adapter.rules.chunk and not seats.in_round[seat]:
-            seats.in_round[seat] = True
-            current.seats[current.size[0]] = seat
-            current.size[0] += 1
+        if adapter.chunks.seen[seat] >= adapter.rules.chunk:
+            attend(current, seat)
     current.labels[0] += 1
     if current.labels[0] < min(adapter.rules.chunk * active(roster), LONGEST_ROUND):
         return False
     _end_round(adapter, current.seats[: current.size[0]])
-    current.labels[0] = current.size[0] = 0
+    close(current)
     return True
 
 
@@ -198,7 +187,6 @@ def _end_round(adapter: Adapter, heard: Int32s) -> None:
     chunk, curves = adapter.rules.chunk, 0
     scratch.total[:] = 0
     for seat in heard:
-        seats.in_round[seat] = False
         if chunks.seen[seat] >= chunk:  # It may have changed hands since.
             running_accuracy(chunks, seat, scratch.curve)
             for row in range(chunk):
@@ -232,18 +220,18 @@ def _review(adapter: Adapter, seat: int, others: int) -> None:
 
 @kernel
 def _refit(adapter: Adapter, seat: int) -> None:
-    """Fit the tree that a stream is due. If its region is empty, it gets none."""
+    """Fit the tree that a stream is due."""
     chunks, seats, scratch = adapter.chunks, adapter.seats, adapter.scratch
-    chunk, rows = adapter.rules.chunk, scratch.rows
-    for row in range(chunk):
-        rows[row] = row
+    chunk, rows, size = adapter.rules.chunk, scratch.rows, 0
     if seats.tree[seat] == DUE_ON_REGION:
         running_accuracy(chunks, seat, scratch.curve)
-        rows = rows[: drift_region(scratch.warping, scratch.curve, seats.reference[seat], rows)]
-        adapter.counts.region_rows[0] += len(rows)
+        size = drift_region(scratch.warping, scratch.curve, seats.reference[seat], rows)
+        adapter.counts.region_rows[0] += size
+    # A curve that lies far below the others throughout is not warped, yet needs a tree the most.
+    whole = size < chunk // 2
+    rows = rows[: chunk if whole else size]
     for place in range(len(rows)):
-        rows[place] = (chunks.seen[seat] + rows[place]) % chunk
-    seats.tree[seat] = FITTED if len(rows) else NO_TREE
-    if len(rows):
-        sample = Sample(chunks.columns[seat], adapter.categorical, chunks.label[seat])
-        fit_tree(adapter.trees, seat, sample, rows)
+        rows[place] = (chunks.seen[seat] + (place if whole else rows[place])) % chunk
+    sample = Sample(chunks.columns[seat], adapter.categorical, chunks.label[seat])
+    fit_tree(adapter.trees, seat, sample, rows)
+    seats.tree[seat] = FITTED

@@ -7,12 +7,13 @@ import numpy as np
 from pydantic import Field
 
 from streamproc import limits
-from streamproc.arrays import Float32s, Float64s, Int32s, Int64s, grown
+from streamproc.arrays import Float32s, Float64s, Int32s, grown
 from streamproc.compiled import kernel
 from streamproc.learners.base import Figure, Learner, Options
 from streamproc.learners.boosting.booster import Booster, advance, begin_refit, predict
 from streamproc.learners.boosting.growth import Plan
-from streamproc.learners.twcdm.adaptation import LONGEST_ROUND, Adapter, Rules, adapt, learn
+from streamproc.learners.twcdm.adaptation import Adapter, Rules, adapt, learn
+from streamproc.learners.twcdm.rounds import LONGEST_ROUND
 from streamproc.steps import PREDICT, Shape, Stateful, Steps
 
 log = logging.getLogger(__name__)
@@ -44,8 +45,6 @@ class Pool(NamedTuple):
 
     x: Float64s
     label: Int32s
-    rounds: Int64s
-    """How many rounds have ended."""
 
 
 class Model(NamedTuple):
@@ -73,7 +72,7 @@ class Twcdm(Stateful[Model], Learner):
         rows = LONGEST_ROUND
         self.arrays = Model(
             retrains=options.variant != "baseline",
-            pool=Pool(np.zeros((rows, 0)), np.zeros(rows, np.int32), np.zeros(1, np.int64)),
+            pool=Pool(np.zeros((rows, 0)), np.zeros(rows, np.int32)),
             booster=Booster.empty(BASE_MODEL, rows),
             adapter=Adapter.empty(rules, options.max_streams),
         )
@@ -97,8 +96,8 @@ class Twcdm(Stateful[Model], Learner):
         return self.arrays.adapter.figures()
 
     def _warn_of_one_stream(self) -> None:
-        _, pool, _, adapter = self.arrays
-        if self._has_warned or pool.rounds[0] < _ROUNDS_BEFORE_WARNING:
+        adapter = self.arrays.adapter
+        if self._has_warned or adapter.round.ended[0] < _ROUNDS_BEFORE_WARNING:
             return
         if adapter.roster.streams == 1:
             self._has_warned = True
@@ -120,8 +119,8 @@ def _run(model: Model, steps: Steps, scores: Float32s) -> None:
             served += 1
         else:
             rows = _pool(pool, adapter.round.labels[0], x, label)
-            ended, first = learn(adapter, slot, stream, x, label), pool.rounds[0] == 0
-            pool.rounds[0] += ended
+            first = adapter.round.ended[0] == 0
+            ended = learn(adapter, slot, stream, x, label)
             # The first round may last days, so it also fits whenever its rows have doubled.
             if (ended and (first or retrains)) or (first and rows & (rows - 1) == 0):
                 no_weights = x[:0]
