@@ -1,21 +1,25 @@
-"""`replay` against a bare produce loop, the cost of each file format, and start-up.
+"""`replay` against a bare produce loop, each file format, the whole of `evaluate`, and start-up.
 
 It takes about a minute once the kernels are compiled. Times are CPU time, all threads counted,
-and the least of three runs. The broker comes from TEST_KAFKA_BROKERS, or is started here.
+and the least of two runs. The broker comes from TEST_KAFKA_BROKERS, or is started here.
 """
 
-import csv
+import gc
 import gzip
+import json
+import re
 import resource
 import subprocess
 import sys
 import tempfile
 import time
-from itertools import islice
+from collections import deque
+from itertools import cycle, islice
 from pathlib import Path
 from statistics import geometric_mean
 
 import duckdb
+import numpy as np
 
 from benchmarks import streams
 from benchmarks.markdown import table
@@ -30,20 +34,24 @@ from streamproc.records.release import Schedule
 from testbed.app import App
 from testbed.broker import any_broker
 
+MODELS = "blend", "miplosc"
+SIZES = (1000, 8), (100_000, 8), (200, 1000), (2000, 1000)
+"""Rows, and features."""
+
+
+def spent():
+    """CPU seconds, in this process and in those that it waited for."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
 
 def cpu(work, *arguments):
-    """Seconds, in this process and in those that it waited for."""
-
-    def spent():
-        children = resource.getrusage(resource.RUSAGE_CHILDREN)
-        return time.process_time() + children.ru_utime + children.ru_stime
-
     def once():
         before = spent()
         work(*arguments)
         return spent() - before
 
-    return min(once() for _ in range(3))
+    return min(once(), once())
 
 
 def recording(file):
@@ -97,16 +105,27 @@ def replay_table(data):
     return table(head, rows)
 
 
+def generated(folder, rows, width):
+    """A CSV file of noise with five decimals, whose class follows its first column."""
+    numbers = np.random.default_rng(0).normal(size=(min(rows, 1000), width)).round(5).tolist()
+    lines = [f"{','.join(map(str, row))},{'up' if row[0] > 0 else 'down'}\n" for row in numbers]
+    file = folder / f"{rows}x{width}.csv"
+    header = "".join(f"x{column}," for column in range(width)) + "label\n"
+    file.write_text(header + "".join(islice(cycle(lines), rows)))
+    return file
+
+
 def in_every_format(file, folder):
     """The same rows, by the name of their format."""
     text = file.read_text()
-    names, body = next(csv.reader(text.splitlines())), text.partition("\n")[2]
-    kinds = ["numeric"] * (len(names) - 1) + ["string"]
-    header = "".join(f"@attribute {name} {kind}\n" for name, kind in zip(names, kinds, strict=True))
+    names, _, body = text.partition("\n")
+    header = "".join(f"@attribute {name} numeric\n" for name in names.split(",")[:-1])
+    header += "@attribute label {up,down}\n"
     contents = {
         "CSV": text.encode(),
         "CSV, semicolons and decimal commas": text.replace(",", ";").replace(".", ",").encode(),
-        "CSV, gzipped": gzip.compress(text.encode()),
+        "CSV, an empty row after every tenth": re.sub(r"(.*\n){10}", "\\g<0>\n", text).encode(),
+        "CSV, gzipped": gzip.compress(text.encode(), 1),
         "ARFF": f"@relation r\n{header}@data\n{body}".encode(),
     }
     files = {name: folder / str(index) for index, name in enumerate(contents)}
@@ -114,19 +133,44 @@ def in_every_format(file, folder):
         files[name].write_bytes(content)
     for name, kind in [("JSON Lines", "json"), ("Parquet", "parquet")]:
         files[name] = folder / kind
-        copy = f"COPY (FROM read_csv($source)) TO $target (FORMAT {kind})"
+        copy = f"COPY (FROM read_csv($source, sample_size = 100)) TO $target (FORMAT {kind})"
         duckdb.execute(copy, {"source": str(file), "target": str(files[name])})
     return files
 
 
-def formats_table(data, folder):
-    names, costs = ["electricity", "insects_gradual"], {}
-    for name in names:
-        for kind, file in in_every_format(streams.path(data, name), folder).items():
-            rows = sum(each.size for each in recording(file))
-            seconds = cpu(lambda file: list(recording(file)), file)
+def formats_table(folder):
+    costs = {}
+    for rows, width in SIZES:
+        for kind, file in in_every_format(generated(folder, rows, width), folder).items():
+            seconds = cpu(lambda file: deque(recording(file), maxlen=0), file)
             costs.setdefault(kind, []).append(seconds / rows * 1e6)
-    return table(["Format, µs a row", *names], [[kind, *each] for kind, each in costs.items()])
+    head = ["Reading, µs a row", *(f"{rows:,} rows of {width:,}" for rows, width in SIZES)]
+    return table(head, [[kind, *each] for kind, each in costs.items()])
+
+
+def python(arguments):
+    return subprocess.run([sys.executable, *arguments], check=True, capture_output=True).stdout
+
+
+def evaluate_table(data, folder):
+    """What the command adds to its pipeline, apart from start-up and with it."""
+    files = {
+        "electricity": streams.path(data, "electricity"),
+        "300,000 rows of 8": generated(folder, 300_000, 8),
+        "3,000 rows of 1,000": generated(folder, 3000, 1000),
+    }
+    rows = []
+    for model in MODELS:
+        command = ["-m", "streamproc", "evaluate", "--model", model, "--json"]
+        start_up = cpu(python, [*command, generated(folder, 10, 8)])
+        for name, file in files.items():
+            before = spent()
+            figures = json.loads(python([*command, file]))
+            whole = spent() - before
+            pipeline = figures["cpu_us_per_event"] * figures["rows"] / 1e6
+            rows.append([name, f"`{model}`", pipeline, whole, (whole - start_up) / pipeline])
+    head = ["File", "Model", "Pipeline, s", "`evaluate`, s", "Ratio, less start-up"]
+    return table(head, rows)
 
 
 def start_up_table(data, folder):
@@ -139,12 +183,9 @@ def start_up_table(data, folder):
         "`streamproc --help`": [*ours, "--help"],
         **{
             f"`evaluate --model {name}`, 1,000 rows": [*ours, "evaluate", short, "--model", name]
-            for name in ("blend", "miplosc")
+            for name in MODELS
         },
     }
-
-    def python(arguments):
-        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 
     seconds = [cpu(python, arguments) for arguments in commands.values()]
     rows = [[name, each, each / seconds[0]] for name, each in zip(commands, seconds, strict=True)]
@@ -153,9 +194,11 @@ def start_up_table(data, folder):
 
 def main():
     data = streams.parser(__doc__).parse_args().data
+    gc.set_threshold(200_000)  # As the commands do.
     print(replay_table(data), end="\n\n", flush=True)
     with tempfile.TemporaryDirectory() as folder:
-        print(formats_table(data, Path(folder)), end="\n\n", flush=True)
+        print(formats_table(Path(folder)), end="\n\n", flush=True)
+        print(evaluate_table(data, Path(folder)), end="\n\n", flush=True)
         print(start_up_table(data, Path(folder)))
 
 

@@ -44,7 +44,7 @@ def test_later_rows_and_unreleased_labels_change_no_earlier_prediction(tmp_path,
 
 
 def test_baselines_see_labels_as_late_as_the_model_does():
-    rows = [row | {"stream": "pq"[index % 2]} for index, row in enumerate(ROWS)]
+    rows = [{"stream": "pq"[index % 2], **row} for index, row in enumerate(ROWS)]
     result = evaluate(pl.DataFrame(rows), delay=51)
     labels, majority, last = [row["label"] for row in rows], [], []
     for row in range(100, 900):
@@ -64,7 +64,7 @@ def test_null_prediction_is_wrong_and_an_unlabelled_row_is_not_scored():
 
 def test_each_partition_learns_from_its_own_streams_alone():
     rows = [{"stream": name, "x": 1, "label": name} for name in ["21", "foobar"] * 200]
-    assert evaluate(pl.DataFrame(rows), partitions=3).accuracy == 1
+    assert evaluate(pl.DataFrame(rows), partitions=4).accuracy == 1
     assert evaluate(pl.DataFrame(rows)).accuracy < 0.7
 
 

@@ -70,7 +70,9 @@ def _parsed(
 
     try:
         relation = arff.load(counted(), return_type=arff.DENSE_GEN)
-        return dict(relation["attributes"]), {line: row for row in relation["data"]}
+        # The library reads a line for each row that it is asked for, which moves `line` on.
+        numbered = [(line, row) for row in relation["data"]]
+        return dict(relation["attributes"]), dict(numbered)
     except (arff.ArffException, ValueError, IndexError) as error:
         cause = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", type(error).__name__).lower()
         raise StreamprocError(
