@@ -93,7 +93,7 @@ class Reader:
     def poll(self, count: int) -> int:
         """Buffer up to `count` messages that are there already. May raise `Unavailable`."""
         now = time.monotonic()
-        self._silence += min(now - self._polled_at, 0.2)  # Time spent elsewhere is no silence.
+        waited = min(now - self._polled_at, 0.2)  # Time spent elsewhere is no silence.
         self._polled_at = now
         if not self._undecoded:
             self._undecoded = self._without_events(self._consumer.consume(count, 0))
@@ -101,6 +101,9 @@ class Reader:
         if received:
             self._add(self._decode(buffered(self._undecoded, self._numbers)))
             self._undecoded = []
+        else:
+            # While others' messages come, a partition's own may only be queued behind them.
+            self._silence += waited
         for number in list(self._out_of_range):
             self._jump(number)
         return received
