@@ -32,11 +32,13 @@ OTHERS = {
 
 
 def storm(broker: JarBroker, number: int, seed: int, is_last: bool) -> tuple[Storm, list[str]]:
-    """One round, on a new app. The last has the product's own timeouts, and so is slow."""
+    """One round, on a new app. The last has the product's own timeouts, and a long outage."""
     app = App(broker.address, SHARDS, 3, model=MODELS[number % len(MODELS)], shards=SHARDS)
     logs = Path(tempfile.mkdtemp(prefix="faults-"))
     timeouts = {} if is_last else SHORT_TIMEOUTS
     this = Storm(Backlog(app, EVENTS, seed), logs, seed, broker, timeouts)
+    if is_last:
+        this.outage = 60, 60
     violations = this.run(random.Random(seed).sample(ROUND, len(ROUND)))
     if not violations:
         shutil.rmtree(logs)

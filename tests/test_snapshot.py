@@ -7,8 +7,10 @@ from pydantic import SecretStr
 
 from streamproc import snapshot
 from streamproc.arrays import to_array
+from streamproc.config import Settings
 from streamproc.errors import StreamprocError
 from streamproc.join.tables import EVENT
+from streamproc.pipeline import Pipeline
 
 KEY = SecretStr("secret")
 STATE = {"weights": np.arange(6.0).reshape(2, 3), "events": np.zeros(2, EVENT)}
@@ -61,6 +63,16 @@ def test_state_that_would_run_code_needs_the_key_that_signed_it(state, monkeypat
     for data, key in ((signed, None), (signed, SecretStr("other")), (unsigned, KEY)):
         with pytest.raises(snapshot.Unusable, match="signing_key"):
             snapshot.loads(data, key)
+
+
+def test_failed_save_leaves_the_earlier_file_whole(tmp_path):
+    path, pipeline = tmp_path / "backup", Pipeline(Settings(model="wait"))
+    snapshot.save(path, [pipeline])
+    pipeline.state = lambda: PICKLED
+    with pytest.raises(snapshot.Unusable, match="signing_key"):
+        snapshot.save(path, [pipeline])
+    assert list(tmp_path.iterdir()) == [path]
+    assert snapshot.restored(snapshot.load(path)[0][0]).rules == pipeline.rules
 
 
 def test_file_of_another_kind_is_named(tmp_path):

@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option, Typer, echo
 
 from streamproc.cli import options
+from streamproc.errors import StreamprocError
 
 if TYPE_CHECKING:
     from streamproc.config import Settings
+    from streamproc.kafka.recovery import Recovered
     from streamproc.kafka.state import Store
 
 state = Typer(help="Show, back up, restore or reset the stored state.", no_args_is_help=True)
@@ -19,25 +21,16 @@ File = Annotated[Path, Argument(metavar="FILE")]
 @options.with_settings(**options.KAFKA)
 def show(settings: "Settings") -> None:
     """Say what each shard has learned, and where it stands."""
-    for number, shard in enumerate(_store(settings).shards()):
-        if shard is None:
-            echo(f"shard {number}: nothing stored yet")
-            continue
-        pipeline, ledger, journal = shard
+    store, unusable = _store(settings), 0
+    for number in store.numbers():
         echo(f"shard {number}")
-        for name, model in pipeline.models.items():
-            role = "shadow" if name in pipeline.rules.running else "set aside"
-            role = "published" if name == pipeline.rules.running[0] else role
-            echo(f"  model {name} ({role}): {model.learned:,} labels learned")
-        echo(f"  classes: {', '.join(map(repr, pipeline.classes)) or 'none yet'}")
-        echo(f"  features: {pipeline.shape.width:,}")
-        echo(f"  streams: {len(pipeline.vocabulary.streams.names):,}")
-        echo(f"  events predicted: {pipeline.join.arrivals:,}")
-        echo(f"  events waiting: {pipeline.join.waiting:,}")
-        for source, offset in sorted(ledger.positions.items()):
-            echo(f"  next offset in {source.topic}[{source.partition}]: {offset}")
-        echo(f"  snapshot: {journal.snapshot_bytes:,} bytes")
-        echo(f"  journal: {journal.journal_bytes:,} bytes")
+        try:
+            _describe(store.shard(number))
+        except StreamprocError as error:
+            echo(f"  {error}")
+            unusable += 1
+    if unusable:
+        raise StreamprocError(f"{unusable} shard(s) could not be read")
 
 
 @state.command()
@@ -52,9 +45,9 @@ def export(settings: "Settings", file: File) -> None:
 def import_(settings: "Settings", file: File) -> None:
     """Load a file from `state export` or `evaluate --save`. Workers must be stopped."""
     imported = _store(settings).import_(file)
-    positions = "with" if imported.has_positions else "without"
-    echo(f"Imported {', '.join(imported.models)} into {imported.shards} shard(s), ", nl=False)
-    echo(f"{positions} positions.")
+    echo(f"Imported {', '.join(imported.models)} into {imported.shards} shard(s).")
+    if imported.has_positions:
+        echo("Workers go on from the backup's positions, and predict all later events again.")
     if settings.model not in imported.models:
         echo(f"To publish its predictions, start workers with --model {imported.models[0]}.")
 
@@ -73,10 +66,30 @@ def reset(
         echo("Reset the models. Positions and waiting events are kept.")
     else:
         _store(settings).reset()
-        echo("Deleted the state. The next worker reads its inputs from the start.")
+        echo("Deleted the state. The next worker predicts its inputs again, from the start.")
 
 
 def _store(settings: "Settings") -> "Store":
     from streamproc.kafka.state import Store
 
     return Store(settings)
+
+
+def _describe(shard: "Recovered | None") -> None:
+    if shard is None:
+        echo("  nothing stored yet")
+        return
+    pipeline, ledger, journal = shard
+    for name, model in pipeline.models.items():
+        role = "shadow" if name in pipeline.rules.running else "set aside"
+        role = "published" if name == pipeline.rules.running[0] else role
+        echo(f"  model {name} ({role}): {model.learned:,} labels learned")
+    echo(f"  classes: {', '.join(map(repr, pipeline.classes)) or 'none yet'}")
+    echo(f"  features: {pipeline.shape.width:,}")
+    echo(f"  streams: {len(pipeline.vocabulary.streams.names):,}")
+    echo(f"  events predicted: {pipeline.join.arrivals:,}")
+    echo(f"  events waiting: {pipeline.join.waiting:,}")
+    for source, offset in sorted(ledger.positions.items()):
+        echo(f"  next offset in {source.topic}[{source.partition}]: {offset}")
+    echo(f"  snapshot: {journal.snapshot_bytes:,} bytes")
+    echo(f"  journal: {journal.journal_bytes:,} bytes")

@@ -2,14 +2,14 @@
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing
 from pathlib import Path
 from threading import Event
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
 
 from streamproc import snapshot
 from streamproc.arrays import copied
@@ -22,14 +22,16 @@ from streamproc.kafka.ledger import Ledger
 from streamproc.kafka.recovery import Recovered, recover
 from streamproc.kafka.state_reader import end_offset
 from streamproc.kafka.topics import TIMEOUT
-from streamproc.kafka.transactions import Committer, Result, Writes
+from streamproc.kafka.transactions import COMMITTED_BY_US, Committer, Result, Writes
 from streamproc.pipeline import Pipeline
 from streamproc.records.decoded import Unavailable
 from streamproc.rules import Rules
 
 _WRITE_SECONDS = 600
-_OPEN_TRANSACTION_SECONDS = 30
+_PATIENCE = 30
 _ALREADY_GONE = {KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError.GROUP_ID_NOT_FOUND}
+
+T = TypeVar("T")
 
 
 class Imported(NamedTuple):
@@ -48,14 +50,18 @@ class Store:
         names = [*topology.inputs(settings), settings.state_topic]
         self._topics = topology.describe(self._admin, names)
 
+    def numbers(self) -> range:
+        self._require_state()
+        return range(self._topics[self.settings.state_topic].partitions)
+
     def shards(self) -> Iterator[Recovered | None]:
-        """Each shard as it was last committed; `None` for one that has not begun."""
+        return map(self.shard, self.numbers())
+
+    def shard(self, number: int) -> Recovered | None:
+        """As it was last committed; `None` if it has not begun."""
         if self.settings.state_topic not in self._topics:
-            raise StreamprocError(
-                f"app {self.settings.app!r} has no state: there is no topic "
-                f"{self.settings.state_topic!r}. Check `app` and `brokers`"
-            )
-        return map(self._recover, range(self._topics[self.settings.state_topic].partitions))
+            return None
+        return _patiently(lambda: recover(self._admin, self.settings, number, (), Event()))
 
     def export(self, path: Path) -> int:
         shards = list(self.shards())
@@ -78,19 +84,20 @@ class Store:
         is_backup = any(
             each.topic_ids and each.topic_ids.items() <= ids.items() for each in ledgers
         )
-        count = self._shard_count(len(states), is_backup)
+        models = snapshot.restored(copied(states[0])).rules.running
+        count = self._shard_count(len(states), is_backup, models[0])
 
         shards = []
         for number in range(count):
             index = number % len(states)
-            pipeline = Pipeline.restored(copied(states[index]))
+            pipeline = snapshot.restored(copied(states[index]))
             ledger = Ledger(count)
             if is_backup:
                 ledger.topic_ids, ledger.positions = ledgers[0].topic_ids, ledgers[index].positions
             if origin is None:  # A file's columns say nothing of how messages are shaped.
                 mapping = Rules.of(self.settings).model_dump(include={"features", "labels"})
                 pipeline.rules = pipeline.rules.model_copy(update=mapping)
-            present = None if is_backup else self._recover(number)
+            present = None if is_backup else self.shard(number)
             if origin and index == number and not present:
                 ledger.counts = ledgers[index].counts
             else:
@@ -99,9 +106,10 @@ class Store:
                 pipeline.adopt_waiting(present.pipeline)
                 ledger.topic_ids = present.ledger.topic_ids
                 ledger.positions = present.ledger.positions
+                ledger.counts["events_read"] = pipeline.join.arrivals  # So that counts reconcile.
             shards.append((pipeline, ledger))
         self._write(shards)
-        return Imported(shards[0][0].rules.running, count, is_backup)
+        return Imported(models, count, is_backup)
 
     def reset_models(self) -> None:
         self._refuse_if_running()
@@ -113,13 +121,15 @@ class Store:
         )
 
     def reset(self) -> None:
+        if not self._has_offsets():
+            self._require_state()  # A mistyped name may be somebody else's consumer group.
         self._refuse_if_running()
         # The group's offsets are the sign that the app has run, so they go first.
         self._wait(self._admin.delete_consumer_groups([self.settings.app], request_timeout=TIMEOUT))
         self._wait(self._admin.delete_topics([self.settings.state_topic], request_timeout=TIMEOUT))
 
-    def _shard_count(self, in_file: int, is_backup: bool) -> int:
-        settings = self.settings
+    def _shard_count(self, in_file: int, is_backup: bool, model: str) -> int:
+        settings = self.settings.model_copy(update={"model": model})
         if settings.state_topic in self._topics:
             count = self._topics[settings.state_topic].partitions
         elif settings.shards or in_file > 1 or is_backup:
@@ -139,26 +149,16 @@ class Store:
             )
         return count
 
-    def _recover(self, number: int) -> Recovered | None:
-        if self.settings.state_topic not in self._topics:
-            return None
-        deadline = time.monotonic() + _OPEN_TRANSACTION_SECONDS
-        while True:
-            try:
-                return recover(self._admin, self.settings, number, (), Event())
-            except Unavailable:
-                if time.monotonic() > deadline:
-                    raise
-                time.sleep(0.1)
-
     def _write(self, shards: Sequence[tuple[Pipeline, Ledger]]) -> None:
         """A snapshot of every shard, in one transaction. Then what came before it is deleted."""
         topic = self.settings.state_topic
         topology.prepare_state(self._admin, self.settings, len(shards))
-        cuts = [
-            TopicPartition(topic, number, end_offset(self._admin, topic, number))
-            for number in range(len(shards))
-        ]
+        cuts = _patiently(
+            lambda: [
+                TopicPartition(topic, number, end_offset(self._admin, topic, number))
+                for number in range(len(shards))
+            ]
+        )
 
         def records() -> Iterator[dict[str, Any]]:
             for number, (pipeline, ledger) in enumerate(shards):
@@ -167,14 +167,25 @@ class Store:
                 for record in journal.snapshot_records(math.inf):
                     yield {"topic": topic, "partition": number, "value": record.encode()}
 
-        deadline = time.monotonic() + _WRITE_SECONDS
-        committer = Committer(
-            self.settings, lambda _: time.monotonic() < deadline, _WRITE_SECONDS * 1000
-        )
-        with closing(committer):
+        with closing(Committer(self.settings, timeout_ms=_WRITE_SECONDS * 1000)) as committer:
             if committer.commit([Writes([], [], records(), [])]) is not Result.COMMITTED:
                 raise StreamprocError(f"{committer.trouble or 'Kafka does not answer'}. Try again")
         self._wait(self._admin.delete_records(cuts, request_timeout=TIMEOUT))
+
+    def _require_state(self) -> None:
+        if self.settings.state_topic not in self._topics:
+            raise StreamprocError(
+                f"app {self.settings.app!r} has no state: there is no topic "
+                f"{self.settings.state_topic!r}. Check `app` and `brokers`"
+            )
+
+    def _has_offsets(self) -> bool:
+        group = [ConsumerGroupTopicPartitions(self.settings.app)]
+        answers = self._wait(
+            self._admin.list_consumer_group_offsets(group, request_timeout=TIMEOUT)
+        )
+        offsets = (offset for answer in answers for offset in answer.topic_partitions)
+        return any(offset.metadata == COMMITTED_BY_US for offset in offsets)
 
     def _refuse_if_running(self) -> None:
         app = self.settings.app
@@ -196,3 +207,15 @@ class Store:
                 if failure.args[0].code() not in _ALREADY_GONE:
                     raise StreamprocError(f"Kafka refused: {failure.args[0].str()}") from None
         return results
+
+
+def _patiently(ask: Callable[[], T]) -> T:
+    """Outwait an open transaction, or a new partition that has no leader yet."""
+    deadline = time.monotonic() + _PATIENCE
+    while True:
+        try:
+            return ask()
+        except (Unavailable, KafkaException) as failure:
+            if time.monotonic() > deadline:
+                raise Unavailable(f"Kafka does not answer: {failure}. Try again") from None
+            time.sleep(0.1)

@@ -10,6 +10,7 @@ from signal import SIGCONT, SIGKILL, SIGSTOP, SIGTERM, SIGUSR1
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
 
 from testbed.app import wait_for
 from testbed.faults import victim
@@ -58,6 +59,8 @@ class Storm:
     def __init__(self, backlog, folder, seed, broker=None, properties=None, sabotage=None):
         self.struck = Counter()
         self.slowest_stop = 0.0
+        self.outage = (0, 3)
+        """The least and the most seconds for which a killed broker stays down."""
         self._backlog, self._app, self._folder, self._broker = backlog, backlog.app, folder, broker
         self._properties, self._sabotage = properties or {}, sabotage
         self._random = random.Random(seed)
@@ -122,8 +125,10 @@ class Storm:
     def restart_broker(self):
         self._busy_worker()
         self._broker.kill()
-        time.sleep(self._random.uniform(0, 3))
+        time.sleep(self._random.uniform(*self.outage))
         self._broker.start()
+        # The old client may wait for ever for the coordinator that it knew.
+        self._app.admin = AdminClient({"bootstrap.servers": self._broker.address, "log_level": 0})
 
     def _start(self, signal=0, moment=Moment.AT_RANDOM):
         name, slate = f"worker-{len(self._started)}", _forks.RawValue(victim.Slate)

@@ -2,6 +2,7 @@
 
 import ctypes
 import faulthandler
+import math
 import os
 import signal
 import time
@@ -14,10 +15,12 @@ from confluent_kafka.admin import AdminClient
 
 from streamproc import cli
 from streamproc.kafka import journal, recovery, rounds, transactions
+from streamproc.kafka import shard as shards
 
 SHARDS = 4
 UNTHROTTLED = 0
 ROUND_SECONDS = 0.1
+_RECORDS_READ_AHEAD = 500
 
 
 class Moment(IntEnum):
@@ -58,13 +61,10 @@ class Slate(ctypes.Structure):
 
 def work(flags, properties, board, slate, log, sabotage):
     """The body of a worker's process."""
-    os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND), 2)
+    os.dup2(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o644), 2)
     faulthandler.register(signal.SIGUSR1)
     os.environ["STREAMPROC_KAFKA"] = orjson.dumps(properties).decode()
-    # Snapshots come every few rounds, and each takes several transactions.
-    journal.MOST_REPLAY_SECONDS = 0.015
-    journal.CHUNK_BYTES, rounds.SNAPSHOT_BYTES = 2**17, 2**18
-    rounds._SNAPSHOT_BYTES_A_BUSY_SECOND = 2**24
+    _hasten_snapshots()
     _throttle(board, slate)
     _lay_traps(slate)
     if sabotage:
@@ -89,8 +89,20 @@ def break_the_journal():
     _before(journal.Journal, "entry", spoil)
 
 
+def _hasten_snapshots():
+    """Whatever the state's size, one comes every 25 entries and takes several transactions."""
+    records = journal.Journal.snapshot_records
+
+    def a_third(self, size):
+        return records(self, size if size == math.inf else self.snapshot_bytes / 3)
+
+    journal.CHUNK_BYTES = 2**17
+    journal._SECONDS_TO_READ_AN_ENTRY = journal.MOST_REPLAY_SECONDS / 25
+    journal.Journal.snapshot_records = a_third
+
+
 def _throttle(board, slate):
-    run = rounds.Rounds.run
+    run, merge = rounds.Rounds.run, shards.merge
 
     def slow(self, on_commit):
         def committed(*arguments):
@@ -98,7 +110,8 @@ def _throttle(board, slate):
             slate.commits += 1
 
         commits, started = slate.commits, time.monotonic()
-        self.inputs.limit = board.pace or self.inputs.limit
+        if board.pace:
+            self.inputs.limit = _RECORDS_READ_AHEAD
         run(self, committed)
         for number, shard in self.holdings.running.items():
             if not shard.output:
@@ -110,6 +123,7 @@ def _throttle(board, slate):
             time.sleep(max(started + ROUND_SECONDS - time.monotonic(), 0))
 
     rounds.Rounds.run = slow
+    shards.merge = lambda features, labels, limit: merge(features, labels, board.pace or limit)
 
 
 def _lay_traps(slate):

@@ -1,40 +1,22 @@
+import tracemalloc
+from contextlib import closing
+
 import pytest
-from confluent_kafka import Producer, TopicPartition
+from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka.admin import NewPartitions
 
 from streamproc import snapshot
+from streamproc.arrays import to_array
 from streamproc.errors import StreamprocError
 from streamproc.kafka import journal, rounds, topics
 from streamproc.kafka.journal import Kind, Record
 from streamproc.kafka.state import Store
 from streamproc.kafka.worker import Worker
-from streamproc.pipeline import Pipeline
 from testbed.app import App, wait_for
-from tests.batches import answers, learnable
+from tests.kafka.stored import append_to_state, by_id, used
 from tests.kafka.traffic import ids, totals, traffic
 
 PLUGIN = {"model": "mine", "models": {"mine": {"plugin": "river.naive_bayes.GaussianNB"}}}
-
-
-def used(brokers, events=100, **arguments):
-    app = App(brokers, **arguments)
-    app.send(traffic(app, 0, events))
-    app.run()
-    return app
-
-
-def by_id(app):
-    return {int(each["id"]): each for each in app.predictions()}
-
-
-def append_to_state(app, value):
-    app.send([(app.settings().state_topic, value, {"partition": 0})])
-
-
-def model_file(app, folder):
-    pipeline, path = Pipeline(app.settings()), folder / "trained.model"
-    answers(pipeline, learnable(10_000, 10_520))
-    snapshot.save(path, [pipeline])
-    return path
 
 
 def test_restarts_change_no_prediction_and_old_state_is_deleted(brokers, monkeypatch):
@@ -102,6 +84,51 @@ def test_lost_state_is_not_taken_for_a_new_app(brokers, loss):
     assert ids(app) == list(range(100))
 
 
+def test_state_that_ends_before_its_last_commit_is_refused(brokers):
+    app = used(brokers)
+    with closing(Consumer({"bootstrap.servers": brokers, "group.id": app.names["app"]})) as group:
+        ahead = TopicPartition(app.settings().state_topic, 0, 1000)
+        group.commit(offsets=[ahead], asynchronous=False)
+    with pytest.raises(StreamprocError, match=r"lost its last records.*state reset"):
+        app.run()
+
+
+def test_state_of_another_layout_halts_its_shard_with_a_way_out(brokers):
+    app = used(brokers)
+    state = app.stored()[0].pipeline.state() | {"ledger": to_array({})}
+    del state["join.rows"]
+    append_to_state(app, Record(Kind.SNAPSHOT, 9, 0, 1, snapshot.dumps(state)).encode())
+    with pytest.raises(StreamprocError, match=r"not laid out.*release that wrote it.*state reset"):
+        app.run()
+
+
+def test_last_whole_snapshot_wins_when_older_ones_were_not_deleted(brokers, monkeypatch):
+    monkeypatch.setattr(journal, "MOST_REPLAY_SECONDS", 1e-6)
+    monkeypatch.setattr(rounds.Rounds, "_delete_before", lambda *_: None)
+    app = used(brokers)
+    app.send(traffic(app, 100, 200))
+    app.run()
+    records = [Record.decode(each.value()) for each in app.read(app.settings().state_topic)]
+    assert sum((record.kind, record.chunk) == (Kind.SNAPSHOT, 0) for record in records) > 2
+    (shard,) = app.stored()
+    assert (shard.pipeline.join.arrivals, shard.journal.journal_bytes) == (200, 0)
+
+
+def test_recovery_holds_no_second_copy_of_the_state(brokers):
+    app = App(brokers)
+    app.send((app.features, {"id": id, **dict.fromkeys("abcdefgh", id)}) for id in range(30_000))
+    app.run()
+    Store(app.settings()).reset_models()  # It leaves a snapshot and no journal.
+    tracemalloc.start()
+    try:
+        (shard,) = app.stored()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert shard.pipeline.join.waiting == 30_000
+    assert peak < 1.75 * shard.journal.snapshot_bytes
+
+
 def test_state_topic_that_would_lose_records_is_refused(brokers):
     app = App(brokers)
     topics.create(app.admin, app.settings().state_topic, 1, {"cleanup.policy": "compact"})
@@ -112,6 +139,15 @@ def test_state_topic_that_would_lose_records_is_refused(brokers):
 def test_other_number_of_shards_is_refused(brokers):
     with pytest.raises(StreamprocError, match=r"`shards` is 3.*has 1"):
         used(brokers).run(shards=3)
+
+
+def test_partitions_added_to_the_state_topic_halt_the_shard_that_they_would_split(brokers):
+    app = used(brokers)
+    topic = app.settings().state_topic
+    app.admin.create_partitions([NewPartitions(topic, 2)])[topic].result()
+    wait_for(lambda: topics.partition_counts(app.admin)[topic] == 2)
+    with pytest.raises(StreamprocError, match=r"has been given 2 partitions.*state reset"):
+        app.run()
 
 
 def test_changed_mapping_is_refused_until_the_model_alone_is_reset(brokers):
@@ -143,62 +179,3 @@ def test_plugin_needs_a_signing_key_and_is_recovered_with_it(brokers):
     assert by_id(app)[100]["labels_learned"] == 80
     with pytest.raises(StreamprocError, match="not signed with this"):
         app.run(signing_key="theirs")
-
-
-def test_backup_restored_after_a_reset_goes_on_where_it_was(brokers, tmp_path):
-    app, path = used(brokers, partitions=2), tmp_path / "backup"
-    assert "events waiting" in app.cli("state", "show", check=True).stdout
-    for arguments in (["export", path], ["reset"], ["import", path]):
-        app.cli("state", *arguments, check=True)
-    app.send(traffic(app, 100, 200))
-    app.run()
-    counts = totals(app)
-    assert ids(app) == list(range(200))
-    assert (counts["labels_read"], counts["labels_joined"]) == (180, 180)
-
-
-def test_reset_starts_from_the_beginning(brokers):
-    app = used(brokers)
-    Store(app.settings()).reset()
-    app.run()
-    first, again = app.predictions()[:100], app.predictions()[100:]
-    assert again == first
-
-
-def test_export_moves_models_to_other_topics_without_positions(brokers, tmp_path):
-    old, new, path = used(brokers), App(brokers), tmp_path / "moved"
-    Store(old.settings()).export(path)
-    assert not Store(new.settings()).import_(path).has_positions
-    new.send(traffic(new, 100, 121))
-    new.run()
-    assert [by_id(new)[id]["labels_learned"] for id in (100, 120)] == [80, 100]
-
-
-def test_one_trained_model_seeds_every_shard(brokers, tmp_path):
-    app = App(brokers, partitions=3, features={"missing": -200})
-    Store(app.settings()).import_(model_file(App(brokers, partitions=0), tmp_path))
-    app.send((app.features, {"id": part, "x": 2.5}, {"partition": part}) for part in range(3))
-    app.run()
-    made = [(each["label"], each["labels_learned"]) for each in app.predictions()]
-    assert made == [("high", 500)] * 3
-    assert totals(app)["waiting"] == 3
-
-
-def test_model_imported_into_a_running_app_keeps_positions_and_waiting_events(brokers, tmp_path):
-    app = used(brokers)
-    Store(app.settings()).import_(model_file(app, tmp_path))
-    app.send(traffic(app, 100, 121))
-    app.run()
-    assert ids(app) == list(range(121))
-    assert by_id(app)[120]["labels_learned"] == 520
-
-
-def test_import_and_reset_refuse_while_a_worker_runs(brokers, tmp_path):
-    app = App(brokers)
-    path = model_file(app, tmp_path)
-    with app.running() as worker:
-        wait_for(lambda: worker.problem() is None)
-        store = Store(app.settings())
-        for command in (store.reset, store.reset_models, lambda: store.import_(path)):
-            with pytest.raises(StreamprocError, match="1 running worker"):
-                command()

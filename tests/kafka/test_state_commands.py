@@ -1,0 +1,163 @@
+import csv
+from contextlib import closing
+
+import pytest
+from confluent_kafka import Consumer, TopicPartition
+from typer.testing import CliRunner
+
+from streamproc import cli, snapshot
+from streamproc.errors import StreamprocError
+from streamproc.kafka.state import Store
+from streamproc.pipeline import Pipeline
+from testbed.app import App, wait_for
+from tests.batches import answers, learnable
+from tests.kafka.stored import append_to_state, by_id, used
+from tests.kafka.traffic import ids, totals, traffic
+
+
+def streamproc(*arguments):
+    """What the command prints, followed by its error if it has one."""
+    result = CliRunner().invoke(cli.app, list(map(str, arguments)))
+    if isinstance(result.exception, StreamprocError):
+        return f"{result.stdout}error: {result.exception}"
+    assert result.exception is None
+    return result.stdout
+
+
+def state(app, *arguments):
+    return streamproc("state", *arguments, *app.flags)
+
+
+def model_file(app, folder):
+    pipeline, path = Pipeline(app.settings()), folder / "trained.model"
+    answers(pipeline, learnable(10_000, 10_520))
+    snapshot.save(path, [pipeline])
+    return path
+
+
+def test_show_says_what_each_shard_holds_and_goes_on_past_a_damaged_one(brokers):
+    app = used(brokers, partitions=2)
+    waiting = app.stored()[1].pipeline.join.waiting
+    append_to_state(app, b"garbage")
+    damaged, whole = state(app, "show").split("shard 1\n")
+    assert "damaged" in damaged
+    assert f"events waiting: {waiting}\n" in whole
+    assert "model wait (published)" in whole
+    assert whole.endswith("error: 1 shard(s) could not be read")
+
+
+def test_backup_mends_damaged_state_and_goes_on_where_it_was(brokers, tmp_path):
+    app, path = used(brokers, partitions=2), tmp_path / "backup"
+    assert "Exported 2 shard(s)" in state(app, "export", path)
+    append_to_state(app, b"garbage")
+    assert "from the backup's positions" in state(app, "import", path)
+    assert "Deleted the state" in state(app, "reset")
+    assert "from the backup's positions" in state(app, "import", path)
+    app.send(traffic(app, 100, 200))
+    app.run()
+    counts = totals(app)
+    assert ids(app) == list(range(200))
+    assert (counts["labels_read"], counts["labels_joined"]) == (180, 180)
+
+
+def test_backup_of_one_shard_is_split_among_several(brokers, tmp_path):
+    app, path = used(brokers, partitions=3, shards=1), tmp_path / "backup"
+    del app.overrides["shards"]
+    state(app, "export", path)
+    state(app, "reset")
+    assert "into 3 shard(s)" in state(app, "import", path, "--shards=3")
+    app.send(traffic(app, 100, 200))
+    app.run()
+    assert (ids(app), totals(app)["labels_joined"]) == (list(range(200)), 180)
+
+
+def test_model_trained_on_a_file_predicts_the_first_event_of_a_new_app(brokers, tmp_path):
+    history, saved = tmp_path / "history.csv", tmp_path / "trained.model"
+    rows = [(x := id % 11 - 5.5, id % 7, "high" if x > 0 else "low") for id in range(1000)]
+    with history.open("w", newline="") as file:
+        csv.writer(file).writerows([("x", "y", "class"), *rows])
+    streamproc("evaluate", history, "--model=wait", "--delay=10", "--save", saved)
+    app = App(brokers)
+    assert "start workers with --model wait" in state(app, "import", saved)
+    app.send((app.features, {"id": id, "y": 1, "x": x}) for id, x in enumerate((-4, 4)))
+    app.run()
+    made = [(each["label"], each["labels_learned"]) for each in app.predictions()]
+    assert made == [("low", 1000), ("high", 1000)]
+
+
+def test_commands_name_an_app_without_state_and_leave_a_strangers_group_alone(brokers, tmp_path):
+    app = App(brokers)
+    with closing(Consumer({"bootstrap.servers": brokers, "group.id": app.names["app"]})) as other:
+        other.commit(offsets=[TopicPartition(app.features, 0, 7)], asynchronous=False)
+        for command in (["show"], ["export", tmp_path / "x"], ["reset"], ["reset", "--model-only"]):
+            assert "has no state" in state(app, *command)
+        assert other.committed([TopicPartition(app.features, 0)])[0].offset == 7
+
+
+def test_reset_is_the_way_out_when_the_state_topic_was_deleted(brokers):
+    app = used(brokers)
+    topic = app.settings().state_topic
+    app.admin.delete_topics([topic])[topic].result()
+    wait_for(lambda: topic not in app.admin.list_topics().topics)
+    assert "Deleted the state" in state(app, "reset")
+    app.run()
+    assert totals(app)["events_predicted"] == 100
+
+
+def test_file_that_cannot_be_written_or_loaded_is_named_and_changes_nothing(brokers, tmp_path):
+    app, path = used(brokers), tmp_path / "backup"
+    assert f"cannot write {path / 'x'}: No such" in state(app, "export", path / "x")
+    state(app, "export", path)
+    path.write_bytes(path.read_bytes()[:-100])
+    assert f"cannot load {path}: it is damaged or cut short" in state(app, "import", path)
+    snapshot.save(path, [Pipeline(app.settings())] * 2)
+    assert "holds 2 shards" in state(app, "import", path)
+    assert totals(app)["labels_joined"] == 80
+
+
+def test_reset_starts_from_the_beginning(brokers):
+    app = used(brokers)
+    Store(app.settings()).reset()
+    app.run()
+    first, again = app.predictions()[:100], app.predictions()[100:]
+    assert again == first
+
+
+def test_export_moves_models_to_other_topics_without_positions(brokers, tmp_path):
+    old, new, path = used(brokers), App(brokers), tmp_path / "moved"
+    Store(old.settings()).export(path)
+    assert not Store(new.settings()).import_(path).has_positions
+    new.send(traffic(new, 100, 121))
+    new.run()
+    assert [by_id(new)[id]["labels_learned"] for id in (100, 120)] == [80, 100]
+
+
+def test_one_trained_model_seeds_every_shard(brokers, tmp_path):
+    app = App(brokers, partitions=3, features={"missing": -200})
+    Store(app.settings()).import_(model_file(App(brokers, partitions=0), tmp_path))
+    app.send((app.features, {"id": part, "x": 2.5}, {"partition": part}) for part in range(3))
+    app.run()
+    made = [(each["label"], each["labels_learned"]) for each in app.predictions()]
+    assert made == [("high", 500)] * 3
+    assert totals(app)["waiting"] == 3
+
+
+def test_model_imported_into_a_running_app_keeps_positions_and_waiting_events(brokers, tmp_path):
+    app = used(brokers)
+    Store(app.settings()).import_(model_file(app, tmp_path))
+    app.send(traffic(app, 100, 121))
+    app.run()
+    assert ids(app) == list(range(121))
+    assert by_id(app)[120]["labels_learned"] == 520
+    assert totals(app)["events_read"] == totals(app)["events_predicted"]
+
+
+def test_import_and_reset_refuse_while_a_worker_runs(brokers, tmp_path):
+    app = App(brokers)
+    path = model_file(app, tmp_path)
+    with app.running() as worker:
+        wait_for(lambda: worker.problem() is None)
+        store = Store(app.settings())
+        for command in (store.reset, store.reset_models, lambda: store.import_(path)):
+            with pytest.raises(StreamprocError, match="1 running worker"):
+                command()
