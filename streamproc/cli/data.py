@@ -1,6 +1,5 @@
 """What the commands that read files share: their options, a progress bar, and notes."""
 
-import gc
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -47,10 +46,10 @@ def with_recording(command: Command) -> Command:
 
     @wraps(command)
     def with_files(settings: "Settings", files: list[str], **arguments: Any) -> None:
+        from streamproc.cli import memory
         from streamproc.records.files.recording import Recording
 
-        # A chunk is many thousands of short-lived objects, none of them in a cycle.
-        gc.set_threshold(200_000)
+        memory.tune()
         given = {name: value for name in _DATA if (value := arguments.pop(name)) is not None}
         command(settings, Recording.of_files(files, settings, DataOptions(**given)), **arguments)
 

@@ -1,6 +1,5 @@
 """`streamproc run`"""
 
-import gc
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
@@ -29,12 +28,11 @@ def run(
 ) -> None:
     """Run a worker: join features with labels, predict, learn and publish, exactly once."""
     stop = stop_on_signals()
-    from streamproc.cli import logs
+    from streamproc.cli import logs, memory
     from streamproc.kafka.metrics import serve
     from streamproc.kafka.worker import Worker
 
     logs.configure()
-    # A batch is many thousands of short-lived objects, none of them in a cycle.
-    gc.set_threshold(200_000)
+    memory.tune()
     with serve(settings) as observer:
         Worker(settings, observer).run(stop, exit_when_idle)

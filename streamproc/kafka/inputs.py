@@ -44,7 +44,7 @@ class Inputs:
         for reader in self._readers:
             room = min(self.limit * len(shards), _most(shards)) - len(reader.buffer.rows)
             if room > 0 or reader in self._wanted:
-                received += reader.poll(max(room, self.limit // 2))
+                received += reader.poll(max(room, self.limit))
             jumps, reader.jumps = reader.jumps, []
             for jump in jumps:
                 for shard in shards:

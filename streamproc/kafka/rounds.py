@@ -28,6 +28,7 @@ _SNAPSHOT_BYTES_A_BUSY_SECOND = 400 * 2**20
 _PAUSE = 0.005
 _LONG_PAUSE = 0.02
 _DOZE_AFTER = 1.0
+_SECONDS_FOR_STRAGGLERS = 1.0
 
 log = logging.getLogger(__name__)
 
@@ -52,13 +53,13 @@ class Rounds:
         self._homes = Homes()
         self.idle_seconds = 0.0
         """Since there was last anything to join, recover, read or commit."""
-        self._busy_at = time.monotonic()
+        self._busy_at = self._collected_at = time.monotonic()
 
     def run(self, on_commit: Callable[[Shard, Output], None]) -> None:
         """One round. `Unavailable` loses nothing: the next round takes up the same work."""
         self.membership.poll()
         self.watch.poll()
-        self.holdings.collect()
+        self._collect()
         self._arrange()
         # After an abort, the same outputs go again before anything new is computed.
         received = 0 if self._outputs() else self._compute()
@@ -79,6 +80,14 @@ class Rounds:
 
     def _outputs(self) -> dict[Shard, Output]:
         return {shard: shard.output for shard in self.holdings.running.values() if shard.output}
+
+    def _collect(self) -> None:
+        """Start recovered shards together, since each start makes the inputs read again."""
+        now = time.monotonic()
+        done = [job.done() for job, _ in self.holdings.recovering.values()]
+        if all(done) or now - self._collected_at > _SECONDS_FOR_STRAGGLERS:
+            self.holdings.collect()
+            self._collected_at = now
 
     def _arrange(self) -> None:
         """Point the inputs at what the running shards need."""

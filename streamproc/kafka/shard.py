@@ -69,6 +69,7 @@ class Shard:
         self.recovery_seconds = 0.0
         self._state_offset = 0
         self._cut = 0
+        self._has_dead_letters = False
         self.place(topology)
 
     def place(self, topology: Topology) -> None:
@@ -190,6 +191,13 @@ class Shard:
             {"topic": self.settings.dead_letters_topic, **dead_letter(message, cause)}
             for message, cause in intake.dead_letters()
         ]
+        if records and not self._has_dead_letters:
+            self._has_dead_letters = True  # A cause may quote a payload, so it is not logged.
+            log.warning(
+                "shard %d is sending messages to %r; `streamproc dead-letters summary` says why",
+                self.number,
+                self.settings.dead_letters_topic,
+            )
         records += [
             {
                 "topic": self.settings.incidents_topic,

@@ -71,6 +71,7 @@ class Worker:
         if watch is None:
             return
         # Before joining the group, where a minute of compiling would hold up the others.
+        log.info("loading the models; a first run compiles them, which takes about a minute")
         warm_up(self.settings)
         merge.warm_up()
         with ExitStack() as stack:
