@@ -1,6 +1,7 @@
 """The examples and tables in the docs, so that tests can run what a user would copy."""
 
 import re
+import textwrap
 from pathlib import Path
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -13,7 +14,8 @@ def sections(page):
 
 
 def blocks(text, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+    found = re.findall(rf"^ *```{language}\n(.*?)^ *```", text, re.MULTILINE | re.DOTALL)
+    return list(map(textwrap.dedent, found))
 
 
 def tables(text):

@@ -5,7 +5,9 @@ import math
 import numpy as np
 import orjson
 from confluent_kafka import Message
+from typer.testing import CliRunner
 
+from streamproc import cli
 from streamproc.config import Settings
 from streamproc.kafka.codecs import Codecs
 
@@ -23,6 +25,11 @@ def decode(side, payloads, codecs=None, **settings):
     messages = [each if isinstance(each, Message) else message(each) for each in payloads]
     codecs = codecs or Codecs(Settings(**settings))
     return getattr(codecs, side)(messages, np.full(len(messages), NOW))
+
+
+def command(app, *arguments):
+    """Run a command for an app in this process, which saves seconds of start-up."""
+    return CliRunner().invoke(cli.app, [*arguments, *app.flags])
 
 
 def features_of(decoded):

@@ -1,6 +1,7 @@
 """`streamproc check`"""
 
 import shutil
+import sys
 import textwrap
 from typing import TYPE_CHECKING
 
@@ -23,7 +24,7 @@ def check(settings: "Settings") -> None:
 
     report = preflight.check(settings)
     # In a pipe, a finding stays on one line, for grep.
-    width = max(shutil.get_terminal_size((10**6, 0)).columns - _MARGIN, 40)
+    width = max(shutil.get_terminal_size().columns - _MARGIN, 40) if sys.stdout.isatty() else 10**6
     for level, subject, text in report.findings:
         lines = f"\n{'':{_MARGIN}}".join(textwrap.wrap(text, width))
         echo(f"{style(f'{level:<9}', fg=_COLOURS[level])}{subject:<10}{lines}")

@@ -102,7 +102,7 @@ def records_in(document: Any, mapping: TopicMapping) -> list[Document]:
         document = find(document, mapping.root, ...)
         if document is None:
             return []
-        document = _object(document, f"its root, {quoted(mapping.root)},")
+        document = _object(document, f"its root ({quoted(mapping.root)})")
     if not mapping.readings:
         return [document]
     readings, name = find(document, mapping.readings), quoted(mapping.readings)

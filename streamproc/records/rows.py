@@ -137,8 +137,8 @@ class Rows:
 
 
 def described(role: str, source: str) -> str:
-    """Such as "the ID, 'meta.seq',", to start a cause."""
-    return f"the {role}, {quoted(source)},"
+    """Such as "the ID ('meta.seq')", to start a cause."""
+    return f"the {role} ({quoted(source)})"
 
 
 def _headers(messages: Sequence[Message]) -> list[dict[str, bytes | None]]:

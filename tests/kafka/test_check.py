@@ -2,12 +2,17 @@ import random
 import time
 import tomllib
 
+import numpy as np
 import orjson
 import pytest
 
+from streamproc.config import Settings
 from streamproc.kafka import preflight, topics
-from streamproc.kafka.preflight import sample
+from streamproc.kafka.preflight import joining, sample
+from streamproc.pipeline import Pipeline
 from testbed.app import App
+from testbed.messages import command
+from tests.batches import batch_of
 
 MINUTE = 60_000
 
@@ -40,12 +45,13 @@ def found(report, level):
 
 def test_check_describes_healthy_topics_and_writes_nothing(brokers):
     app = filled(brokers, partitions=2)
-    result = app.cli("check", "--model=wait")
-    assert (result.returncode, result.stderr) == (0, "")
+    result = command(app, "check")
+    assert (result.exit_code, result.stderr) == (0, "")
     for text in (
         "Numbers, 1: 'rpm'",
         "categories, 1: 'mode' (2 values)",
         "2: 'ok' 66.7%, 'worn' 33.3%",
+        "Streams   2: '0', '1'",
         "No single feature",
         "100% of 300 labels find their event",
         "after 5 min (median)",
@@ -64,8 +70,9 @@ def test_check_describes_healthy_topics_and_writes_nothing(brokers):
 
 def test_a_missing_topic_fails_the_command(brokers):
     app = App(brokers, partitions=0)
-    result = app.cli("check", "--model=wait")
-    assert result.returncode == 1
+    result = command(app, "check")
+    assert result.exit_code == 1
+    assert "would not work" in str(result.exception)
     assert f"Topic {app.features!r} does not exist" in result.stdout
 
 
@@ -78,7 +85,7 @@ def test_empty_topics_are_no_problem(brokers):
 def test_what_would_spoil_the_results_is_warned_of(brokers):
     def event(n):
         odd = {"code": "W" if n % 3 == 0 else "N", "serial": f"s{n}", "temp": n % 7 or "ERR"}
-        return reading(n) | odd | {"uptime": n} if n % 50 else b"junk"
+        return reading(n) | odd | {"uptime": n, "stream": n} if n % 50 else b"junk"
 
     report = preflight.check(filled(brokers, event, delay=0).settings())
     assert report.would_work
@@ -88,6 +95,7 @@ def test_what_would_spoil_the_results_is_warned_of(brokers):
         "learn from: 'serial'",
         "'temp' (such as 'ERR')",
         "almost no delay",
+        "features.stream is not an ID",
     ):
         assert text in found(report, "warning")
 
@@ -108,6 +116,23 @@ def test_what_would_stop_the_app_is_a_problem(brokers, traffic, settings, proble
     report = preflight.check(filled(brokers, **traffic).settings(**settings))
     assert not report.would_work
     assert problem in found(report, "problem")
+
+
+def test_shards_that_differ_from_the_stored_state_are_a_problem(brokers):
+    app = App(brokers)
+    app.create(app.settings().state_topic, 2)
+    assert "stored state has 2" in found(preflight.check(app.settings(shards=3)), "problem")
+
+
+def test_the_memory_estimate_is_near_what_waiting_events_take():
+    pipeline, sizes = Pipeline(Settings()), []
+    for start in (0, 4096):
+        rows = range(start, start + 4096)
+        pipeline.process(batch_of([{"id": n, **dict.fromkeys("abcdefghijkl", n)} for n in rows]))
+        sizes.append((sum(each.nbytes for each in pipeline.state().values()), pipeline.join.slots))
+    size, slots = np.diff(sizes, axis=0)[0]
+    estimate = joining.BYTES_AN_EVENT + 12 * joining.BYTES_A_FEATURE
+    assert 0.6 < estimate / (size / slots) < 1.6
 
 
 def test_events_are_sought_as_far_back_as_their_labels_need(brokers, monkeypatch):

@@ -7,7 +7,7 @@ from streamproc.kafka import redrive
 from streamproc.kafka.clients import LARGEST_MESSAGE
 from streamproc.kafka.dead_letters import CAUSE, CUT, dead_letter
 from testbed.app import App
-from testbed.messages import message
+from testbed.messages import command, message
 
 BATCHED = b'{"rows": [{"id": "a", "x": 1}, {"id": "b", "x": 2}]}'
 
@@ -44,7 +44,7 @@ def test_a_dead_letter_keeps_the_bytes_and_names_its_cause_and_origin(app):
         "streamproc-timestamp": b"%d" % original.timestamp()[1],
     }
 
-    summary = app.cli("dead-letters", "summary").stdout.splitlines()
+    summary = command(app, "dead-letters", "summary").stdout.splitlines()
     assert summary[0].endswith(": 4")
     assert summary[2].split()[:7] == ["2", "from", f"{app.features}:", "it", "is", "not", "JSON:"]
 
@@ -56,7 +56,7 @@ def test_resending_moves_each_message_back_once_even_after_a_crash(app, monkeypa
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(AdminClient, "delete_records", crash)
         redrive.resend(app.settings())
-    assert app.cli("dead-letters", "resend").stdout == "There is nothing to resend.\n"
+    assert command(app, "dead-letters", "resend").stdout == "There is nothing to resend.\n"
     # As if the group's offsets had expired.
     for deleted in app.admin.delete_consumer_groups([f"{app.settings().app}-resend"]).values():
         deleted.result()

@@ -6,6 +6,7 @@ import tomllib
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import partial
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -26,10 +27,12 @@ from streamproc.errors import StreamprocError
 from streamproc.kafka import preflight
 from streamproc.kafka.codecs import Codecs, parser
 from streamproc.kafka.registry import descriptors
+from streamproc.kafka.registry.client import new_client
 from streamproc.records.batch import Coded
 from streamproc.records.decoded import Unavailable
 from streamproc.records.predictions import Predictions
 from streamproc.records.values import Unreadable
+from testbed import manual
 from testbed.app import App, wait_for
 from testbed.messages import decode, features_of
 from testbed.registry import Gateway, apicurio, serializer
@@ -265,3 +268,25 @@ def test_check_recognises_the_format_and_a_worker_then_learns_and_publishes_in_i
     read = parser(app.settings(**proposed), kind)
     published = [read(each.value()) for each in app.read(app.names["predictions_topic"])]
     assert [(each["id"], each.get("label")) for each in published] == [("e1", None), ("e2", "worn")]
+
+
+def test_the_settings_in_the_manual_load(tmp_path, monkeypatch):
+    monkeypatch.setenv("REGISTRY_PASSWORD", "hunter2")
+    monkeypatch.setenv("STREAMPROC_REGISTRY__URL", "http://127.0.0.1")
+    monkeypatch.setenv("STREAMPROC_REGISTRY__PROPERTIES__TIMEOUT", "10")
+    [text] = manual.blocks((manual.DOCS / "formats.md").read_text(), "toml")
+    (tmp_path / "settings.toml").write_text(text)
+    config = load(tmp_path / "settings.toml")
+    client = new_client(config.registry)
+    assert client.config()["timeout"] == 10
+    assert client.config()["basic.auth.user.info"] == "streamproc:hunter2"
+
+
+def test_the_format_that_the_manual_adds_works(monkeypatch):
+    [code] = manual.blocks(manual.sections("formats.md")["Adding a format"], "python")
+    module = ModuleType("gzipped")
+    exec(code, vars(module))
+    monkeypatch.setitem(sys.modules, "streamproc.kafka.registry.avro", module)
+    codecs = Codecs(Settings(features={"format": "avro"}, predictions={"format": "avro"}))
+    decoded = decode("events", [*predict(codecs), b"junk"], codecs)
+    assert (decoded.ids, decoded.rejected) == (["a", "b"], {2: "it is not gzip"})

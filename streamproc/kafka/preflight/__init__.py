@@ -16,7 +16,7 @@ from streamproc.kafka.preflight.proposal import propose
 from streamproc.kafka.preflight.sample import take_sample
 from streamproc.kafka.spans import reader, retained
 from streamproc.kafka.topics import TIMEOUT
-from streamproc.rules import Rules
+from streamproc.kafka.worker import Worker
 
 
 class Report(NamedTuple):
@@ -31,7 +31,7 @@ class Report(NamedTuple):
 
 def check(settings: Settings) -> Report:
     """Sample the newest labels, look for their events, and say what `run` would do."""
-    Rules.of(settings)  # Refuses an unknown model or hyperparameter, as `run` would.
+    Worker(settings)  # Refuses the settings that `run` would refuse.
     codecs = Codecs(settings)
     admin = connect(settings)
     inputs = topology.inputs(settings)
@@ -49,6 +49,7 @@ def check(settings: Settings) -> Report:
     findings = [
         *contents.messages(sample),
         *contents.features(sample),
+        *contents.streams(sample),
         *contents.classes(sample),
         *contents.leaks(sample),
         *joining.ids(sample),

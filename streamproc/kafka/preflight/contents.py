@@ -25,13 +25,17 @@ def messages(sample: Sample) -> Iterator[Finding]:
             yield Finding(Level.WARNING, subject, "There are no messages to check yet.")
             continue
         skipped = f", and {side.skipped:,} are skipped as deletions" if side.skipped else ""
-        text = f"The newest {side.messages:,} messages hold {side.rows:,}{skipped}."
+        text = (
+            f"The newest {side.messages:,} messages hold {side.rows:,} {subject.lower()}{skipped}."
+        )
         if side.rows or not side.rejected:
             yield Finding(Level.OK if side.rows else Level.PROBLEM, subject, text)
+        level = by_share(side.rejected.total() / side.messages)
         for kind, count in side.rejected.most_common(3):
             share = percent(count / side.messages)
             text = f"{share} would be dead letters: {side.examples[kind]}."
-            yield Finding(by_share(side.rejected.total() / side.messages), subject, text)
+            yield Finding(level, subject, text)
+            level = Level.WARNING
 
 
 def features(sample: Sample) -> Iterator[Finding]:
@@ -74,6 +78,19 @@ def _odd_features(sample: Sample) -> Iterator[Finding]:
     if unique:
         text = f"Too many values to learn from: {listed(unique)}. Add to features.exclude."
         yield Finding(Level.WARNING, "Features", text)
+
+
+def streams(sample: Sample) -> Iterator[Finding]:
+    count, rows = len(sample.streams), len(sample.ids)
+    if rows >= _ENOUGH and count > 0.9 * rows:
+        text = (
+            f"{rows:,} events name {count:,} streams, and a shard takes {limits.STREAMS:,}. "
+            "Check that features.stream is not an ID."
+        )
+        yield Finding(Level.WARNING, "Streams", text)
+    elif rows:
+        names = listed(map(quoted, sorted(map(str, sample.streams))), most=5)
+        yield Finding(Level.OK, "Streams", f"{count:,}: {names}.")
 
 
 def classes(sample: Sample) -> Iterator[Finding]:

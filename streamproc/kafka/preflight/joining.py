@@ -10,8 +10,8 @@ from streamproc.join.tables import Bounds
 from streamproc.kafka.preflight.finding import Finding, Level, by_share, duration, percent
 from streamproc.kafka.preflight.sample import Sample
 
-BYTES_AN_EVENT = 200
-BYTES_A_FEATURE = 24
+BYTES_AN_EVENT = 160
+BYTES_A_FEATURE = 14
 """Roughly what a waiting event costs the join and the default model."""
 _NEAR_ZERO = 5
 """Milliseconds. Labels this quick were probably stamped with their event's time."""
@@ -115,8 +115,14 @@ def memory(sample: Sample, settings: Settings, shards: int) -> Iterator[Finding]
 def partitions(
     sample: Sample, settings: Settings, counts: Mapping[str, int], shards: int
 ) -> Iterator[Finding]:
-    text = f"Shards, each with its own model: {shards}. Streams seen: {len(sample.streams):,}."
-    yield Finding(Level.OK, "Shards", text)
+    if settings.shards not in (None, shards):
+        text = f"`shards` is {settings.shards}, but the app's stored state has {shards}."
+        yield Finding(Level.PROBLEM, "Shards", text)
+    elif shards == 1:
+        yield Finding(Level.OK, "Shards", "1: one model learns from every event.")
+    else:
+        text = f"{shards}, each with a model that learns only from its own partitions."
+        yield Finding(Level.OK, "Shards", text)
     if shards == 1 or not sample.matches:
         return
     found = sample.matches.values()
