@@ -21,7 +21,7 @@ from testbed.registry import Gateway, apicurio, serializer
 
 BATCH = 1000
 REPEATS = 25
-FORMATS = ("avro", "protobuf", "json-schema")
+FORMATS = {"Avro": "avro", "Protobuf": "protobuf", "JSON Schema": "json-schema"}
 
 
 def reading(width=8, nulls=0.0):
@@ -52,6 +52,7 @@ def cloud_event(n):
         "id": f"e{n}",
         "source": f"p{n % 4}",
         "type": "r",
+        "time": f"2026-09-21T14:{n // 60 % 60:02}:{n % 60:02}.250Z",
         "data": reading(),
     }
 
@@ -66,8 +67,8 @@ def nested(n):
     return {"meta": {"device": f"p{n % 4}", "seq": n}, "axes": reading(3), "spectrum": spectrum}
 
 
-def readings(n):
-    return {"device": f"p{n % 4}", "all": [{"id": f"e{n}-{k}", **reading()} for k in range(10)]}
+def readings(n, count=10):
+    return {"device": f"p{n % 4}", "all": [{"id": f"e{n}-{k}", **reading()} for k in range(count)]}
 
 
 def sparse(n):
@@ -79,6 +80,7 @@ EVENTS = {
     "Default, with a text feature": (lambda n: flat(n, width=7) | {"mode": "ab"[n % 2]}, {}),
     "Default, 2% nulls": (partial(flat, nulls=0.02), {}),
     "Default, 2% of fields left out": (sparse, {}),
+    "Default, numbers as text": (lambda n: {k: str(v) for k, v in flat(n).items()}, {}),
     "ID in the key": (lambda n: message(reading(), key=b"e%d" % n), {}),
     "Telegraf": (
         telegraf,
@@ -87,14 +89,20 @@ EVENTS = {
     "Connect, without its schema": (lambda n: {"payload": flat(n)}, {"root": "payload"}),
     "Connect, with its schema": (connect, {"root": "payload"}),
     "CloudEvents": (cloud_event, {"stream": "source", "include": "data"}),
+    "CloudEvents, with its ISO 8601 time": (
+        cloud_event,
+        {"stream": "source", "time": "time", "include": "data"},
+    ),
     "CloudEvents, binary": (
         binary_cloud_event,
         {"id": "@header.ce_id", "stream": "@header.ce_source"},
     ),
     "Nested": (nested, {"id": ["meta.device", "meta.seq"], "stream": "meta.device"}),
     "10 readings a message": (readings, {"readings": "all", "stream": "device"}),
+    "1 reading a message": (partial(readings, count=1), {"readings": "all", "stream": "device"}),
     "Default, 1,000 features": (partial(flat, width=1000), {}),
 }
+LARGE = ("10 readings a message", "Default, 1,000 features")
 LABELS = {
     "Default": (lambda n: {"id": f"e{n}", "label": "ab"[n % 2]}, {}),
     "Debezium": (
@@ -141,15 +149,15 @@ def main():
     with apicurio() as port, Gateway(port) as registry:
         url = registry.settings()
         events = {
-            name: decoding("events", make, 100 if "0 " in name else BATCH, features=mapping)
+            name: decoding("events", make, 100 if name in LARGE else BATCH, features=mapping)
             for name, (make, mapping) in EVENTS.items()
         }
-        for name in FORMATS:
-            write = serializer(registry, name, flat(0))
+        for name, kind in FORMATS.items():
+            write = serializer(registry, kind, flat(0))
             events[name] = decoding(
                 "events",
                 lambda n, write=write: write(flat(n)),
-                features={"format": name},
+                features={"format": kind},
                 registry=url,
             )
         table("Decoding an event of 8 features", events)
@@ -158,7 +166,10 @@ def main():
             for name, (make, mapping) in LABELS.items()
         }
         table("Decoding a label", labels)
-        written = {name: encoding(predictions={"format": name}, registry=url) for name in FORMATS}
+        written = {
+            name: encoding(predictions={"format": kind}, registry=url)
+            for name, kind in FORMATS.items()
+        }
         table("Encoding a prediction", {"Default": encoding(), **written})
 
 

@@ -132,6 +132,8 @@ def _joined(rows: Rows, parts: list[list[str]], role: str, limit: int) -> list[A
 
 def _numbered(rows: Rows, ids: list[str]) -> list[str]:
     """Readings of one message that share an ID become `ID`, `ID:1`, `ID:2` and so on."""
+    if len(set(ids)) == len(ids):
+        return ids
     seen: dict[tuple[int, str], int] = {}
     numbered = []
     for pair in zip(rows.origin.tolist(), ids, strict=True):

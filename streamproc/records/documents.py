@@ -16,7 +16,9 @@ Document = dict[str, Any]
 Parser = Callable[[bytes], Any]
 """Gives plain JSON-like data, or raises `Unreadable` or `Unavailable`."""
 
+_OBJECTS = {dict}
 _WORTH_CUTTING = 100
+"""Bytes before the root."""
 
 
 def parse_json(payload: bytes) -> Any:
@@ -97,45 +99,49 @@ def parse_one(payload: bytes | None, parse: Parser) -> Any:
 
 def records_in(document: Any, mapping: TopicMapping) -> list[Document]:
     """The objects in a parsed message: none, one, or each reading with the fields around it."""
-    document = _object(document, "it")
+    if not isinstance(document, dict):
+        raise _no_object(document, "it")
     if mapping.root:
         document = find(document, mapping.root, ...)
         if document is None:
             return []
-        document = _object(document, f"its root ({quoted(mapping.root)})")
-    if not mapping.readings:
-        return [document]
-    readings, name = find(document, mapping.readings), quoted(mapping.readings)
-    if not isinstance(readings, list) or not all(isinstance(each, dict) for each in readings):
-        raise Unreadable(f"field {name} is not a list of objects")
+        if not isinstance(document, dict):
+            raise _no_object(document, f"its root ({quoted(mapping.root)})")
+    return _readings(document, mapping.readings) if mapping.readings else [document]
+
+
+def _readings(document: Document, path: str) -> list[Document]:
+    readings = find(document, path)
+    if not isinstance(readings, list) or not _OBJECTS.issuperset(map(type, readings)):
+        raise Unreadable(f"field {quoted(path)} is not a list of objects")
     if len(readings) > limits.READINGS:
-        raise Unreadable(f"field {name} has more readings than the limit of {limits.READINGS:,}")
-    envelope = _without(document, mapping.readings)
-    if len(readings) * _size(envelope) > limits.MESSAGE_BYTES:
+        raise Unreadable(
+            f"field {quoted(path)} has more readings than the limit of {limits.READINGS:,}"
+        )
+    envelope = _without(document, path)
+    if len(readings) > 1 and len(readings) * _size(envelope) > limits.MESSAGE_BYTES:
         raise Unreadable(
             f"with the other fields copied into each reading, it is larger than the limit of "
             f"{limits.MESSAGE_BYTES:,} bytes"
         )
-    return [envelope | reading for reading in readings]
+    return list(map(envelope.__or__, readings))
 
 
-def _object(value: Any, what: str) -> Document:
+def _no_object(value: Any, what: str) -> Unreadable:
     if value is ...:
-        raise Unreadable(f"{what} is missing")
-    if not isinstance(value, dict):
-        kind = "a list" if isinstance(value, list) else "a single value"
-        raise Unreadable(f"{what} is {kind}, not an object")
-    return value
+        return Unreadable(f"{what} is missing")
+    kind = "a list" if isinstance(value, list) else "a single value"
+    return Unreadable(f"{what} is {kind}, not an object")
 
 
 def _without(document: Document, path: str) -> Document:
-    return {
-        name: _without(value, path[len(name) + 1 :])
-        if isinstance(value, dict) and path.startswith(name + ".")
-        else value
-        for name, value in document.items()
-        if name != path
-    }
+    rest = document.copy()
+    rest.pop(path, None)
+    if "." in path:
+        for name, value in document.items():
+            if isinstance(value, dict) and path.startswith(name + "."):
+                rest[name] = _without(value, path[len(name) + 1 :])
+    return rest
 
 
 def _size(document: Document) -> int:

@@ -19,7 +19,7 @@ from streamproc import limits
 from streamproc.arrays import Float64s, Int64s
 from streamproc.records.paths import Selection
 from streamproc.records.table import Pieces, Table
-from streamproc.records.values import cell, quoted
+from streamproc.records.values import cell, numbers_in_bulk, quoted
 
 _NUMERIC = frozenset({float, int, bool, type(None)})
 _TOO_MANY_ENTRIES = (
@@ -133,7 +133,8 @@ class Flattener:
             self._scalars(pieces, rows, values, path)
 
     def _scalars(self, pieces: Pieces, rows: Int64s, values: list[Any], path: str) -> None:
-        numbers = None if isinstance(values[0], str) else _numbers([values], len(values))
+        is_text = isinstance(values[0], str)
+        numbers = numbers_in_bulk(values) if is_text else _numbers([values], len(values))
         if numbers is None:
             # Each distinct value is read once.
             code = {value: index for index, value in enumerate(dict.fromkeys(values))}

@@ -14,23 +14,24 @@ def find(document: Any, path: str, absent: object = None) -> Any:
         document = {str(index): item for index, item in enumerate(document)}
     if not isinstance(document, dict):
         return absent
-    for dot in re.finditer(r"\.", path):
-        if (name := path[: dot.start()]) in document:
-            value = find(document[name], path[dot.end() :], ...)
+    dot = -1
+    while (dot := path.find(".", dot + 1)) >= 0:
+        if (name := path[:dot]) in document:
+            value = find(document[name], path[dot + 1 :], ...)
             if value is not ...:
                 return value
     return document.get(path, absent)
 
 
 def find_all(documents: Sequence[Any], path: str, absent: object = None) -> list[Any]:
-    """`find` in each of many objects."""
+    """`find` in each of many documents."""
     values: Iterable[Any] = documents
     for name in path.split("."):
         values = map(itemgetter(name), values)
     try:
         return list(values)
     except (KeyError, TypeError):
-        if "." not in path:
+        if "." not in path and set(map(type, documents)) == {dict}:
             return [document.get(path, absent) for document in documents]
         return [find(document, path, absent) for document in documents]
 

@@ -17,12 +17,13 @@ from streamproc.records.documents import (
     parse_one,
     records_in,
 )
-from streamproc.records.paths import find, find_all
+from streamproc.records.paths import find_all
 from streamproc.records.settings import TopicMapping
 from streamproc.records.values import Unreadable, quoted
 
 T = TypeVar("T")
 Columns = TypeVar("Columns", Events, Labels)
+_DEFAULT = TopicMapping()
 _SHORT = min(limits.ID_LENGTH, limits.NAME_LENGTH)
 
 
@@ -39,19 +40,23 @@ class Rows:
         self._headers = _headers(messages) if mapped else []
         # `replay` has applied the mapping already, and sends the default shape.
         replayed = {at for at, each in enumerate(self._headers) if SEQUENCE_HEADER in each}
-        if replayed:
+        if len(replayed) == len(messages):
+            mapping, parse = _DEFAULT, parse_json
+        is_mixed = 0 < len(replayed) < len(messages)
+        if is_mixed:
             parsers = [parse_json if at in replayed else parse for at in range(len(messages))]
             parsed = list(map(parse_one, payloads, parsers))
         else:
             parsed = parse_all(payloads, parse, mapping.root)
-        documents = None if replayed else _one_each(parsed, mapping)
+        documents = None if is_mixed else _one_each(parsed, mapping)
         if documents is None:
             documents, origin = self._cut(parsed, mapping, replayed)
             self.origin: Int64s = np.array(origin, np.int64)
             self.messages: Sequence[Message] = [messages[at] for at in origin]
             self.replayed = [row for row, at in enumerate(origin) if at in replayed]
         else:
-            self.origin, self.messages, self.replayed = np.arange(len(messages)), messages, []
+            self.origin, self.messages = np.arange(len(messages)), messages
+            self.replayed = sorted(replayed)
         self.documents: list[Document] = documents
 
     def _cut(
@@ -59,13 +64,12 @@ class Rows:
     ) -> tuple[list[Document], list[int]]:
         documents: list[Document] = []
         origin: list[int] = []
-        default = TopicMapping()
         for at, document in enumerate(parsed):
             if isinstance(document, Unreadable):
                 self._rejected[at] = str(document)
                 continue
             try:
-                shape = default if at in replayed else mapping
+                shape = _DEFAULT if at in replayed else mapping
                 records = [] if document is ... else records_in(document, shape)
             except Unreadable as fault:
                 self._rejected[at] = str(fault)
@@ -85,7 +89,7 @@ class Rows:
             return [_key_text(message.key()) for message in self.messages]
         if source.startswith("@key."):
             keys = parse_all([message.key() for message in self.messages], self._parse)
-            return [find(key, source.removeprefix("@key.")) for key in keys]
+            return find_all(keys, source.removeprefix("@key."))
         if source.startswith("@header."):
             name = source.removeprefix("@header.")
             if not (headers := self._headers):

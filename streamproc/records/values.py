@@ -4,16 +4,18 @@ import math
 import re
 from bisect import bisect_right
 from datetime import UTC, datetime, timedelta
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from streamproc import limits
-from streamproc.arrays import Int64s
+from streamproc.arrays import Float64s, Int64s
 
 _NUMBER = re.compile(
     r"[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d++)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII
 )
+_DIGITS = re.compile(r"[0-9.eE+-]*")
 _WHOLE = re.compile(r"(-?\d+)\.0+", re.ASCII)
 _WORDS = {"": math.nan, "true": 1.0, "false": 0.0}
 _EPOCH = datetime.fromtimestamp(0, UTC)
@@ -100,8 +102,11 @@ def millis(value: object) -> int:
 
 
 def millis_in_bulk(values: list[Any]) -> Int64s | None:
-    """`millis` of each value, if all are numbers that it accepts."""
-    if not set(map(type, values)) <= {int, float}:
+    """`millis` of each value, if it accepts them all and they are written alike."""
+    kinds = set(map(type, values))
+    if kinds == {str}:
+        return _dates_in_bulk(values)
+    if not kinds <= {int, float}:
         return None
     try:
         times = np.array(values, np.float64)
@@ -109,3 +114,27 @@ def millis_in_bulk(values: list[Any]) -> Int64s | None:
     except (OverflowError, IndexError):
         return None
     return np.rint(scaled).astype(np.int64)
+
+
+def _dates_in_bulk(texts: list[str]) -> Int64s | None:
+    try:
+        # Without its dashes, a date is also a number, and is read as that.
+        if set(map(itemgetter(4), texts)) != {"-"}:
+            return None
+        moments = list(map(datetime.fromisoformat, texts))
+        epoch = _EPOCH if moments[0].tzinfo else _EPOCH.replace(tzinfo=None)
+        seconds = np.fromiter(map(timedelta.total_seconds, map(epoch.__rsub__, moments)), float)
+    except (IndexError, TypeError, ValueError):
+        return None
+    # Up to the year 2106, a float holds the microseconds exactly enough.
+    return np.rint(seconds * 1e6).astype(np.int64) // 1000 if abs(seconds).max() < 2**32 else None
+
+
+def numbers_in_bulk(texts: list[Any]) -> Float64s | None:
+    """`cell` of each value, except that an overflow is infinite, if all are numbers as text."""
+    try:
+        if _DIGITS.fullmatch("".join(texts)):
+            return np.fromiter(map(float, texts), np.float64, len(texts))
+    except (TypeError, ValueError):
+        pass
+    return None

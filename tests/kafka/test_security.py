@@ -120,6 +120,7 @@ def test_the_other_commands_work_with_the_acls_listed_for_them(cluster, app, tmp
         "simulate",
         "state show",
         "state export state",
+        "state import rows.csv",
         "state reset",
         "dead-letters summary",
         "dead-letters resend",

@@ -12,7 +12,9 @@ from streamproc.kafka.codecs import Codecs
 from streamproc.pipeline import Pipeline
 from streamproc.records.batch import Batch
 from streamproc.records.decoded import SEQUENCE_HEADER
+from testbed.app import App
 from testbed.messages import decode, features_of, message
+from tests.kafka.traffic import totals
 
 WORDS = ["id", "stream", "label", "a", "b", "a.b", "0", "r", ""]
 names = st.sampled_from(WORDS) | st.text(max_size=2)
@@ -112,3 +114,21 @@ def test_nothing_raises_and_every_record_ends_in_exactly_one_outcome(config, rou
     assert counts["events_predicted"] + counts["events_redelivered"] == seen["events"]
     found = ("joined", "duplicate", "corrected", "ambiguous")
     assert sum(counts[f"labels_{outcome}"] for outcome in found) <= seen["labels"]
+
+
+def test_a_worker_accounts_for_every_arbitrary_message(brokers):
+    app, drawn = App(brokers, partitions=2), []
+    given(batches)(lambda batch: drawn.extend(batch))()
+    app.send(
+        (topic, each.value(), {"key": each.key(), "headers": each.headers() or []})
+        for each in drawn
+        for topic in (app.features, app.labels)
+    )
+    app.run()
+    counts, letters = totals(app), app.read(app.settings().dead_letters_topic)
+    ends = [counts[f"events_{end}"] for end in ("predicted", "redelivered", "dead", "skipped")]
+    assert all(ends)
+    assert sum(ends) == counts["events_read"] == counts["labels_read"] == len(drawn)
+    assert len(app.predictions()) == counts["events_predicted"]
+    assert len(letters) == counts["events_dead"] + counts["labels_dead"]
+    assert {each.value() for each in letters} <= {each.value() for each in drawn}

@@ -1,8 +1,19 @@
 import math
+from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
 
-from streamproc.records.values import Unreadable, cell, id_text, label_text, millis
+from streamproc.records.values import (
+    Unreadable,
+    cell,
+    id_text,
+    label_text,
+    millis,
+    millis_in_bulk,
+    numbers_in_bulk,
+)
 
 
 @pytest.mark.parametrize(
@@ -65,3 +76,21 @@ def test_a_time_is_the_same_in_every_unit_and_zone(value):
 def test_what_is_no_time_is_refused(value):
     with pytest.raises(Unreadable):
         millis(value)
+
+
+zones = st.sampled_from([None, UTC, timezone(timedelta(hours=-9.5))])
+dates = st.datetimes(datetime(1900, 1, 1), datetime(2200, 1, 1), timezones=zones)
+
+
+@given(st.lists(dates.map(datetime.isoformat) | st.just("20260921"), min_size=1, max_size=3))
+@example(["2026-09-21T14:13:20.999999Z", "1969-12-31T23:59:59.9995+00:00"])
+def test_times_read_together_are_those_read_one_by_one(texts):
+    times = millis_in_bulk(texts)
+    assert times is None or times.tolist() == list(map(millis, texts))
+
+
+@given(st.lists(st.text("019.e+-_ ٣", max_size=4), min_size=1, max_size=2))
+@example(["21.5", "-1e3"])
+def test_numbers_as_text_read_together_are_those_read_one_by_one(texts):
+    numbers = numbers_in_bulk(texts)
+    assert numbers is None or numbers.tolist() == list(map(cell, texts))
