@@ -37,6 +37,16 @@ class Answers(NamedTuple):
     confidence: np.ndarray
     cpu_us_per_event: float
 
+    def without_gaps(self) -> "Answers":
+        """Where there is no answer, the one before stands.
+
+        CapyMOA's ensembles give none if their votes are not finite, on up to a quarter of a
+        stream's rows. To score those as wrong would flatter our models.
+        """
+        rows = np.where(self.label == NO_ANSWER, 0, np.arange(len(self.label)))
+        latest = np.maximum.accumulate(rows)
+        return self._replace(label=self.label[latest], confidence=self.confidence[latest])
+
 
 class RiverModel:
     def __init__(self, model, stream: Stream) -> None:
@@ -177,7 +187,7 @@ def answers(peer: Peer, data: Path, stream: Stream, inputs: str) -> Answers:
             streams.save(file, run(peer, stream, inputs))
         else:
             _run_capymoa_elsewhere(data)
-    return streams.restore(file, Answers)
+    return streams.restore(file, Answers).without_gaps()
 
 
 def _run_capymoa_elsewhere(data: Path) -> None:
