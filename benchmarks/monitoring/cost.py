@@ -15,9 +15,9 @@ from testbed.prometheus import get
 
 SIZES = {
     "8 features": Size(events=60_000),
-    "2,000 features": Size(events=1500, features=2000, delay=200),
+    "2,000 features": Size(events=1000, features=2000, delay=200),
     "100,000 streams": Size(events=100_000, streams=100_000),
-    "48 shards, 100 classes": Size(events=20_000, shards=48, classes=100, copartitioned=True),
+    "48 shards, 100 classes": Size(events=100_000, shards=48, classes=100, copartitioned=True),
 }
 SCRAPE_SECONDS = 5
 _TIMED = ((Monitor, "run"), (Monitor, "grow"), (Metrics, "committed"), (Metrics, "between_rounds"))

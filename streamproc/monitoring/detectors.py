@@ -59,21 +59,17 @@ class Test(NamedTuple):
     """Blocks after which a level that has moved is the usual one."""
     slack: float
     """How far off a block may be, in standard deviations, and be no evidence."""
-    least_spread: float
-    only_rises: bool
 
 
-READINGS = Test(
-    32, settling=16, memory=1024, patience=64, slack=2.0, least_spread=0.0, only_rises=False
-)
-MISTAKES = Test(
-    64, settling=12, memory=32, patience=32, slack=1.0, least_spread=0.02, only_rises=True
-)
+READINGS = Test(32, settling=16, memory=1024, patience=64, slack=2.0)
+MISTAKES = Test(64, settling=8, memory=32, patience=32, slack=0.75)
 
 _PROOF = 9.0
 _MOST_FROM_A_BLOCK = 3.0
 _LEAST_SHIFT = 0.2
 """Blocks' means are taken to spread by at least this much of what single values do."""
+_LEAST_FALL = 0.02
+"""Blocks' accuracies are taken to spread by at least this much."""
 _CAUTION = 8.0
 """With this many independent blocks behind it, the slack is doubled."""
 _REACH = 4.0
@@ -92,7 +88,8 @@ def on_mistake(level: Record, wrong: float) -> bool:
     _add(level, wrong - level["centre"])
     if level["count"] < MISTAKES.block:
         return False
-    _end_block(level, MISTAKES, level["blocks"] >= MISTAKES.settling)
+    is_judged = level["blocks"] >= MISTAKES.settling
+    _end_block(level, MISTAKES, _excess_of_mistakes(level) if is_judged else -_PROOF)
     return _become(level, LESS_ACCURATE if level["alarmed"] else USUAL)
 
 
@@ -134,7 +131,8 @@ def _end_readings(sensor: Record) -> None:
     within = sensor["squares"] / READINGS.block - mean**2
     # A wild value among the very first would leave the spread too wide to see anything.
     was_misled = sensor["repeats"] == 0 and within * 1e6 < sensor["variance"] and not is_settled
-    _end_block(sensor, READINGS, is_settled and sensor["changes"] >= _LIVELY)
+    is_judged = is_settled and sensor["changes"] >= _LIVELY
+    _end_block(sensor, READINGS, _excess_of_readings(sensor) if is_judged else -_PROOF)
     if was_misled:
         sensor["blocks"] = 0
     sensor["reach"] = _REACH * math.sqrt(sensor["variance"]) if sensor["blocks"] else 0.0
@@ -143,10 +141,9 @@ def _end_readings(sensor: Record) -> None:
 
 
 @kernel
-def _end_block(level: Record, test: Test, is_judged: bool) -> None:
+def _end_block(level: Record, test: Test, excess: float) -> None:
     mean, squares = level["sum"] / test.block, level["squares"] / test.block
     level["count"], level["sum"], level["squares"] = 0, 0.0, 0.0
-    excess = _excess(level, test, mean) if is_judged else -_PROOF
     level["evidence"] = min(max(level["evidence"] + min(excess, _MOST_FROM_A_BLOCK), 0), _PROOF)
     if level["evidence"] == 0:
         level["alarmed"] = 0
@@ -159,17 +156,25 @@ def _end_block(level: Record, test: Test, is_judged: bool) -> None:
 
 
 @kernel
-def _excess(level: Record, test: Test, mean: float) -> float:
+def _excess_of_readings(level: Record) -> float:
     """By how many standard deviations the block is further off than is allowed."""
     between = level["between"]
-    spread = math.sqrt(between + _LEAST_SHIFT**2 * level["variance"] + test.least_spread**2)
+    spread = math.sqrt(between + _LEAST_SHIFT**2 * level["variance"])
     if spread == 0:
         return -_PROOF
     # Means that wander slowly have shown little of how far they can go.
     novelty = min(level["successive"] / between, 1.0) if between > 0 else 1.0
     independent = level["blocks"] * novelty / (2 - novelty)
-    distance = mean if test.only_rises else abs(mean)
-    return float(distance / spread - test.slack * (1 + _CAUTION / independent))
+    distance = abs(level["sum"]) / READINGS.block
+    return float(distance / spread - READINGS.slack * (1 + _CAUTION / independent))
+
+
+@kernel
+def _excess_of_mistakes(level: Record) -> float:
+    """The spread is that from block to block, which a model's steady improvement does not widen."""
+    variance = max(level["successive"], level["variance"] / MISTAKES.block) + _LEAST_FALL**2
+    rise = level["sum"] / MISTAKES.block
+    return float(rise / math.sqrt(variance) - MISTAKES.slack * (1 + _CAUTION / level["blocks"]))
 
 
 @kernel

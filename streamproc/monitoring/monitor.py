@@ -33,7 +33,8 @@ class Monitor:
         self._names = names
         self._running = {name: FIRST_MODEL + models.index(name) for name in running}
         self._predictors = np.array([*self._running.values()], np.int64)
-        self._codes = np.array([*map(names.classes.index, learned), NO_CLASS], np.int32)
+        codes = {name: code for code, name in enumerate(names.classes)}
+        self._codes = np.array([*map(codes.get, learned), NO_CLASS], np.int32)
         self.scores.grow(shape, len(names.classes), len(models))
         self.drift.grow(shape, len(names.classes))
 

@@ -4,7 +4,9 @@ import pytest
 from streamproc import snapshot
 from streamproc.config import Settings
 from streamproc.monitoring import drift, incidents
+from streamproc.monitoring.scoring import Verdicts
 from streamproc.pipeline import Pipeline
+from streamproc.steps import Shape, Steps
 from testbed.sensors import STATIONARY, incidents_in
 from tests.batches import batch_of
 
@@ -86,6 +88,28 @@ def test_streams_past_the_bound_are_watched_as_one(monkeypatch):
     opened = incidents_in(x, streams=10, drift=watch)[0]
     assert opened["causes"] == [{"condition": "shifted", "stream": None, "feature": "x0"}]
     assert len(watch.arrays.sensors) == 3
+
+
+def incidents_among_mistakes(chances):
+    """How many open, for labels whose predictions were wrong with these chances."""
+    wrong = (np.random.default_rng(0).random(len(chances)) < chances).astype(np.int32)
+    watch, zeros = drift.Drift(), 0 * wrong
+    watch.grow(Shape(np.zeros(0, bool), 1, 1, 1), classes=1)
+    steps = Steps(zeros, zeros, zeros, np.zeros((len(wrong), 0)))
+    verdicts = Verdicts(zeros, wrong, zeros, zeros.astype(np.int64))
+    watch.run(steps, verdicts, drift.Naming(["s"], ["ok"], []))
+    return watch.incidents.opened
+
+
+@pytest.mark.parametrize("chance", [0, 0.005, 0.1, 0.5])
+def test_steady_rate_of_mistakes_is_no_incident(chance):
+    assert incidents_among_mistakes(np.full(500_000, chance)) == 0
+
+
+def test_model_that_was_still_improving_is_caught_when_it_falls():
+    improving = np.linspace(0.45, 0.1, 2000)
+    assert incidents_among_mistakes(improving) == 0
+    assert incidents_among_mistakes(np.append(improving, np.full(400, 0.55))) == 1
 
 
 @pytest.fixture(scope="module")
