@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from streamproc.config import Settings
     from streamproc.errors import StreamprocError
     from streamproc.evaluation.frames import evaluate
     from streamproc.library import (
@@ -16,12 +17,13 @@ if TYPE_CHECKING:
 __all__ = [
     "BlendClassifier",
     "MiploscClassifier",
+    "Settings",
     "StreamprocError",
     "TwcdmClassifier",
     "WaitClassifier",
     "evaluate",
 ]
-_MODULES = {"StreamprocError": "errors", "evaluate": "evaluation.frames"}
+_MODULES = {"Settings": "config", "StreamprocError": "errors", "evaluate": "evaluation.frames"}
 
 
 def __getattr__(name: str) -> object:

@@ -23,6 +23,11 @@ from streamproc.steps import PREDICT, Shape, Stateful
 
 WARM_UP = 300
 """The labels that the micro-clusters take in before anything is concluded from them."""
+MOST_CREDIT = 1000
+"""Each true label pays for one pseudo-label, and so many can be saved up.
+
+Otherwise, once labels stop or grow rare, the classifier is taught little but the classes' cores.
+"""
 FADE_EVERY = 32
 MOST_SYNTHETIC = 16
 """For one mismatch."""
@@ -43,6 +48,7 @@ class Counts(NamedTuple):
     """One number each."""
 
     labels: Int64s
+    credit: Int64s
     pseudo_labels: Int64s
     confirmed: Int64s
     refuted: Int64s
@@ -161,12 +167,15 @@ def miplosc(
 @inline_kernel
 def _on_event(memory: Memory, plan: Plan, point: Float32s, slot: int) -> int:
     """Lines 4 to 7. Gives the pseudo-label for the classifier to learn, or `UNRELIABLE`."""
-    if not plan.pseudo_labels or memory.counts.labels[0] < WARM_UP:
+    if not plan.pseudo_labels:
         return UNRELIABLE
-    label = immediate_pseudo_label(memory.truth, point, len(plan.neighbours))
+    counts, label = memory.counts, UNRELIABLE
+    if counts.labels[0] >= WARM_UP and counts.credit[0] > 0:
+        label = immediate_pseudo_label(memory.truth, point, len(plan.neighbours))
     memory.pseudo_label[slot] = label
     if label != UNRELIABLE:
-        memory.counts.pseudo_labels[0] += 1
+        counts.credit[0] -= 1
+        counts.pseudo_labels[0] += 1
         if plan.corrections:
             update(memory.used, point, label)
     return label
@@ -177,6 +186,7 @@ def _on_label(memory: Memory, plan: Plan, point: Float32s, slot: int, label: int
     """Lines 12 to 19. Gives the number of points in `plan.synthetic` to be learned."""
     counts = memory.counts
     counts.labels[0] += 1
+    counts.credit[0] = min(counts.credit[0] + 1, MOST_CREDIT)
     if counts.labels[0] % FADE_EVERY == 0:
         fade(memory.truth, FADE_EVERY)
         fade(memory.used, FADE_EVERY)

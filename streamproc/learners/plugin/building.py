@@ -25,9 +25,12 @@ def build(name: str, params: Mapping[str, Any], seed: int) -> Any:
     arguments = {key: _argument(value, seed) for key, value in params.items()}
     try:
         seeds = {"seed", "random_state"} & inspect.signature(make).parameters.keys()
-        return make(**dict.fromkeys(seeds, seed) | arguments)
+        made = make(**dict.fromkeys(seeds, seed) | arguments)
+        if hasattr(made, "_parameter_constraints") and hasattr(made, "_validate_params"):
+            made._validate_params()  # scikit-learn would wait for the first fit, days away maybe.
     except Exception as error:
         raise StreamprocError(f"the plug-in {name} refuses its `params`: {brief(error)}") from None
+    return made
 
 
 def _argument(value: Any, seed: int) -> Any:

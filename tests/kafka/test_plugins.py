@@ -1,0 +1,23 @@
+import pytest
+
+from streamproc.pipeline import Pipeline
+from testbed.app import App
+from tests.batches import answers, learnable
+from tests.kafka.traffic import traffic
+
+MODELS = {
+    "river": {"plugin": "river.tree.HoeffdingTreeClassifier", "pseudo_labels": True},
+    "sklearn": {"plugin": "sklearn.linear_model.SGDClassifier", "params": {"loss": "log_loss"}},
+}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_recovered_plugin_publishes_what_an_undisturbed_one_would(brokers, name):
+    app = App(brokers, model=name, models=MODELS, signing_key="secret")
+    for start in (0, 450):
+        app.send(traffic(app, start, start + 450))
+        app.run()
+    expected = answers(Pipeline(app.settings()), learnable(0, 900))
+    for published, (label, probabilities, _) in zip(app.predictions(), expected, strict=True):
+        assert (published["model"], published["label"]) == (name, label)
+        assert published["probabilities"] == pytest.approx(probabilities, abs=1e-3)
