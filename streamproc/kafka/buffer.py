@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from confluent_kafka import Message
 
-from streamproc.arrays import Array, Int64s, UInt64s
+from streamproc.arrays import Array, Int64s, UInt64s, grown
 from streamproc.kafka.codecs import Codecs
 from streamproc.kafka.merge import ROW
 from streamproc.kafka.topology import Source
@@ -43,6 +43,57 @@ class Buffer(NamedTuple):
 
     def followed_by(self, later: "Buffer") -> "Buffer":
         return Buffer(*map(np.concatenate, zip(self, later, strict=True)))
+
+
+class Shelf:
+    """A reader's buffer. Rows stay where they were put, since moving a message misses the cache."""
+
+    def __init__(self, partitions: int) -> None:
+        self.buffer = buffered([], {})
+        """Rows that are not in `order` are spent, or spare."""
+        self.order = np.zeros(0, np.int64)
+        """The live rows, by partition and then by offset."""
+        self.bounds = np.zeros(partitions + 1, np.int64)
+        """Where each partition begins in `order`."""
+        self.bytes = np.zeros(partitions)
+        self._used = 0
+
+    def __len__(self) -> int:
+        return len(self.order)
+
+    def add(self, new: Buffer) -> None:
+        count, live = len(new.rows), len(self)
+        if self._used + count <= len(self.buffer.rows):
+            for column, more in zip(self.buffer, new, strict=True):
+                column[self._used : self._used + len(more)] = more
+        else:
+            whole: Sequence[Array] = self.buffer.take(self.order).followed_by(new)
+            room = 2 * (live + count) if live > count else 0
+            self.buffer = Buffer._make(grown(each, room) if len(each) else each for each in whole)
+            self.order, self._used = np.arange(live), live
+        sources = new.rows["source"]
+        added = np.argsort(sources, kind="stable")
+        self.order = np.insert(self.order, self.bounds[sources[added] + 1], self._used + added)
+        self._used += count
+        self._count(sources, new.rows["size"], 1)
+
+    def release(self, needed: Int64s) -> None:
+        """Let go of the rows before the offset that is `needed` in each partition."""
+        rows = self.buffer.rows
+        is_spent = rows["offset"][self.order] < np.repeat(needed, np.diff(self.bounds))
+        spent, self.order = self.order[is_spent], self.order[~is_spent]
+        self.buffer.messages[spent] = None
+        self._count(rows["source"][spent], rows["size"][spent], -1)
+
+    def has_several(self, partition: int) -> bool:
+        """Whether it holds more than one of the partition's messages."""
+        rows = self.order[self.bounds[partition] : self.bounds[partition + 1]]
+        offsets = self.buffer.rows["offset"]
+        return bool(len(rows) and offsets[rows[0]] < offsets[rows[-1]])
+
+    def _count(self, sources: Array, sizes: Array, sign: int) -> None:
+        self.bounds[1:] += sign * np.bincount(sources, minlength=len(self.bytes)).cumsum()
+        self.bytes += sign * np.bincount(sources, sizes, minlength=len(self.bytes))
 
 
 def buffered(messages: Sequence[Message], numbers: Mapping[Source, int]) -> Buffer:

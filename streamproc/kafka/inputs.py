@@ -42,7 +42,7 @@ class Inputs:
         """Read what the shards can use, and return how many messages that was."""
         received = 0
         for reader in self._readers:
-            room = min(self.limit * len(shards), _most(shards)) - len(reader.buffer.rows)
+            room = min(self.limit * len(shards), _most(shards)) - len(reader.shelf)
             if room > 0 or reader in self._wanted:
                 received += reader.poll(max(room, self.limit))
             jumps, reader.jumps = reader.jumps, []
@@ -88,7 +88,7 @@ class Inputs:
 
     @property
     def is_empty(self) -> bool:
-        return not any(len(reader.buffer.rows) for reader in self._readers)
+        return not any(len(reader.shelf) for reader in self._readers)
 
     @property
     def is_caught_up(self) -> bool:

@@ -32,9 +32,11 @@ class Lane(NamedTuple):
     """The buffered records of the features or of the labels, as one shard sees them."""
 
     rows: Array
-    """`ROW`s, by partition and then by offset. Rows from one message share an offset."""
+    """`ROW`s. Those from one message share an offset."""
+    order: Int64s
+    """The rows to merge, by partition and then by offset."""
     bounds: Int64s
-    """Partition `p` has the rows from `bounds[p]` to `bounds[p + 1]`."""
+    """Partition `p` has the part of `order` from `bounds[p]` to `bounds[p + 1]`."""
     is_exhausted: Bools
     """By partition: no more is to be waited for."""
     positions: Int64s
@@ -42,7 +44,7 @@ class Lane(NamedTuple):
 
 
 class _Heads(NamedTuple):
-    """By partition: the rows of its next message, and when that is due."""
+    """By partition: the places in `order` of its next message, and when that is due."""
 
     start: Int64s
     stop: Int64s
@@ -61,7 +63,7 @@ class Merged(NamedTuple):
 
 def merge(features: Lane, labels: Lane, limit: int) -> Merged:
     """Up to about `limit` records, as far as no partition may yet bring an earlier one."""
-    size = len(features.rows) + len(labels.rows)
+    size = len(features.order) + len(labels.order)
     is_label, rows = np.empty(size, np.bool_), np.empty(size, np.int64)
     heads = [
         _Heads(*np.empty((5, 2 * len(lane.positions)), np.int64)) for lane in (features, labels)
@@ -72,9 +74,8 @@ def merge(features: Lane, labels: Lane, limit: int) -> Merged:
 
 def warm_up() -> None:
     """Compile the merge, or load it from numba's cache."""
-    nothing = Lane(
-        np.zeros(0, ROW), np.zeros(1, np.int64), np.zeros(0, bool), np.zeros(0, np.int64)
-    )
+    none = np.zeros(0, np.int64)
+    nothing = Lane(np.zeros(0, ROW), none, np.zeros(1, np.int64), np.zeros(0, bool), none)
     merge(nothing, nothing, limit=1)
 
 
@@ -98,7 +99,8 @@ def _merge(
         label_first = _due(label_heads, label) < _due(feature_heads, feature)
         lane, heads = (labels, label_heads) if label_first else (features, feature_heads)
         source = label if label_first else feature
-        for row in range(heads.start[source], heads.stop[source]):
+        for place in range(heads.start[source], heads.stop[source]):
+            row = lane.order[place]
             is_label[count], rows[count] = label_first, row
             count += 1
             size += lane.rows[row]["size"]
@@ -115,7 +117,7 @@ def _start(lane: Lane, heads: _Heads) -> int:
         low, high = lane.bounds[source], lane.bounds[source + 1]
         while low < high:
             middle = (low + high) // 2
-            if lane.rows[middle]["offset"] < lane.positions[source]:
+            if _offset(lane, middle) < lane.positions[source]:
                 low = middle + 1
             else:
                 high = middle
@@ -129,23 +131,29 @@ def _start(lane: Lane, heads: _Heads) -> int:
 
 @kernel
 def _advance(lane: Lane, heads: _Heads, source: int, start: int) -> bool:
-    """Make the message at row `start` the partition's head. False if more must be read first."""
+    """Make the message at `start` the partition's head. False if more must be read first."""
     end = lane.bounds[source + 1]
     heads.time[source] = heads.sequence[source] = _NEVER
     if lane.positions[source] == NOT_READ:
         return True
     # A message is due no later than the one after it, so one wrong timestamp blocks nothing.
     stop = start
-    while stop < end and lane.rows[stop]["offset"] == lane.rows[start]["offset"]:
+    while stop < end and _offset(lane, stop) == _offset(lane, start):
         stop += 1
     if stop == end and not lane.is_exhausted[source]:
         return False
-    for row in range(start, min(stop + 1, end)):
-        due = lane.rows[row]["time"], lane.rows[row]["sequence"]
+    for place in range(start, min(stop + 1, end)):
+        row = lane.rows[lane.order[place]]
+        due = row["time"], row["sequence"]
         if due < (heads.time[source], heads.sequence[source]):
             heads.time[source], heads.sequence[source] = due
     heads.start[source], heads.stop[source] = start, stop
     return True
+
+
+@kernel
+def _offset(lane: Lane, place: int) -> int:
+    return int(lane.rows[lane.order[place]]["offset"])
 
 
 @kernel

@@ -16,10 +16,10 @@ from confluent_kafka import (
     TopicPartition,
 )
 
-from streamproc.arrays import Bools, Int64s
+from streamproc.arrays import Bools
 from streamproc.config import Settings
 from streamproc.errors import StreamprocError
-from streamproc.kafka.buffer import Buffer, buffered
+from streamproc.kafka.buffer import Buffer, Shelf, buffered
 from streamproc.kafka.clients import client_config
 from streamproc.kafka.merge import NOT_READ, Lane
 from streamproc.kafka.topology import Source
@@ -75,10 +75,9 @@ class Reader:
     def follow(self, positions: Mapping[Source, int]) -> None:
         """Start again, with these partitions at these offsets."""
         self.sources = list(positions)
-        self.buffer = buffered([], {})
+        self.shelf = Shelf(len(positions))
         self.jumps: list[Jump] = []
         self._numbers = {source: number for number, source in enumerate(self.sources)}
-        self._bounds = np.zeros(len(positions) + 1, np.int64)
         self._next = np.array(list(positions.values()), np.int64)
         self._end = np.full(len(positions), -1, np.int64)
         self._highest = self._end.copy()
@@ -112,15 +111,14 @@ class Reader:
         """The buffer as seen by a shard that reads the `wanted` partitions, at those offsets."""
         positions = np.array([wanted.get(source, NOT_READ) for source in self.sources], np.int64)
         is_exhausted = self.is_at_end() | (self._silence > MOST_SILENCE)
-        return Lane(self.buffer.rows, self._bounds, is_exhausted, positions)
+        shelf = self.shelf
+        return Lane(shelf.buffer.rows, shelf.order, shelf.bounds, is_exhausted, positions)
 
     def release(self, positions: Mapping[Source, int]) -> None:
         """Let go of what lies before `positions`."""
-        rows = self.buffer.rows
-        needed = np.array([positions[source] for source in self.sources], np.int64)
-        kept = np.flatnonzero(rows["offset"] >= needed[rows["source"]])
-        if len(kept) < len(rows):
-            self._store(self.buffer.take(kept))
+        if len(self.shelf):
+            self.shelf.release(np.array([positions[source] for source in self.sources], np.int64))
+            self._hold_those_ahead()
 
     def excuse_silence(self) -> None:
         """While nothing answers, no partition is to blame."""
@@ -183,24 +181,16 @@ class Reader:
     def _add(self, new: Buffer) -> None:
         self._silence[new.rows["source"]] = 0
         self._next[new.rows["source"]] = new.rows["offset"] + 1  # The last of each is kept.
-        buffer = self.buffer.followed_by(new)
-        if len(self.sources) > 1:
-            buffer = buffer.take(np.argsort(buffer.rows["source"], kind="stable"))
-        self._store(buffer)
+        self.shelf.add(new)
+        self._hold_those_ahead()
 
-    def _store(self, buffer: Buffer) -> None:
-        """Keep `buffer`, and read no further in a partition that is far ahead of the others."""
-        self.buffer = buffer
-        source, count = buffer.rows["source"], len(self.sources)
-        self._bounds = np.searchsorted(source, np.arange(count + 1, dtype=source.dtype))
-        size = np.bincount(source, buffer.rows["size"], minlength=count)
-        most = max(BUFFER_BYTES / count, LEAST_PARTITION_BYTES)
-        # The merge needs a partition's next two messages, however large they are.
-        last: Int64s = np.maximum(self._bounds[1:] - 1, 0)
-        is_held = size > np.where(self._is_held, most / 2, most)
-        for number in np.flatnonzero(is_held):
-            offsets = buffer.rows["offset"]
-            is_held[number] = offsets[self._bounds[number]] < offsets[last[number]]
+    def _hold_those_ahead(self) -> None:
+        """Read no further in a partition that is far ahead of the others."""
+        most = max(BUFFER_BYTES / len(self.sources), LEAST_PARTITION_BYTES)
+        is_held = self.shelf.bytes > np.where(self._is_held, most / 2, most)
+        for number in np.flatnonzero(is_held).tolist():
+            # The merge needs a partition's next two messages, however large they are.
+            is_held[number] = self.shelf.has_several(number)
         if (is_held != self._is_held).any():
             # Unassigning is undone at once. Resuming a paused partition can take a second.
             held = self._partitions(np.flatnonzero(is_held & ~self._is_held).tolist())

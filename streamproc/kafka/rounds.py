@@ -122,11 +122,11 @@ class Rounds:
         for shard, share in shares.items():
             self._homes.add(shard.number, share.decoded.columns.keys)
         offers = [share.offered for share in shares.values()]
-        return self._homes.of(self.inputs.labels.buffer, offers)
+        return self._homes.of(self.inputs.labels.shelf.buffer, offers)
 
     def _step(self, shard: Shard, share: Share, addresses: Addresses | None) -> None:
         try:
-            shard.step(share, self.inputs.labels.buffer, addresses)
+            shard.step(share, self.inputs.labels.shelf.buffer, addresses)
         except StreamprocError as error:
             self.holdings.halt(shard.number, str(error))
         except Failed as failure:

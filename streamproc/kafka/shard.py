@@ -104,11 +104,11 @@ class Shard:
         merged = merge(lanes[features], lanes[labels], limit)
         if not len(merged.rows):
             return None, merged.stopped
-        taken = features.buffer.take(merged.rows[~merged.is_label])
+        taken = features.shelf.buffer.take(merged.rows[~merged.is_label])
         decoded = codecs.events(taken.messages.tolist(), taken.times)
         offered = merged.rows[merged.is_label]
         owns = np.array([source in self.own for source in labels.sources], np.bool_)
-        owned = owns[labels.buffer.rows["source"][offered]]
+        owned = owns[labels.shelf.buffer.rows["source"][offered]]
         positions = dict(position for item in lanes.items() for position in _positions(*item))
         return Share(merged.is_label, taken, decoded, offered, owned, positions), merged.stopped
 

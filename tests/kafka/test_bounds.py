@@ -19,7 +19,7 @@ class Buffers:
     def between_rounds(self, worker):
         if worker.rounds:
             readers = worker.rounds.inputs.features, worker.rounds.inputs.labels
-            self.most = max(self.most, *(len(reader.buffer.rows) for reader in readers))
+            self.most = max(self.most, *(len(reader.shelf) for reader in readers))
 
 
 def test_backlog_is_read_no_faster_than_it_is_committed(brokers, monkeypatch):

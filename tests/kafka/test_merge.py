@@ -9,7 +9,7 @@ from streamproc.kafka import merge
 from streamproc.kafka.merge import NOT_READ, ROW, Lane
 
 STAMPS = st.lists(st.tuples(st.integers(0, 9), st.integers(0, 3)), max_size=12)
-PARTITIONS = st.lists(STAMPS, min_size=1, max_size=3)
+PARTITIONS = st.lists(STAMPS, min_size=1, max_size=7)
 
 
 def lane(partitions, is_exhausted=True, positions=None):
@@ -19,7 +19,8 @@ def lane(partitions, is_exhausted=True, positions=None):
         for offset, (time, sequence) in enumerate(stamps)
     ]
     return Lane(
-        np.array(rows, ROW),
+        np.array(rows[::-1], ROW),
+        np.arange(len(rows))[::-1].copy(),
         np.array([0, *accumulate(map(len, partitions))]),
         np.full(len(partitions), is_exhausted),
         np.zeros(len(partitions), np.int64) if positions is None else np.array(positions),
@@ -93,5 +94,5 @@ def test_timestamp_years_ahead_does_not_let_labels_overtake_their_events():
 
 def test_labels_from_one_message_are_released_together():
     labels = lane([times(1, 1, 1, 2)])
-    labels.rows["offset"] = [0, 0, 0, 1]
+    labels.rows["offset"][labels.order] = [0, 0, 0, 1]
     assert order(lane([[]]), labels, limit=1) == [(True, 0, 0)] * 3
