@@ -35,7 +35,7 @@ from testbed.app import App
 from testbed.broker import any_broker
 
 MODELS = "blend", "miplosc"
-SIZES = (1000, 8), (100_000, 8), (200, 1000), (2000, 1000)
+SIZES = (1000, 8), (50_000, 8), (200, 1000), (2000, 1000)
 """Rows, and features."""
 
 
@@ -156,8 +156,8 @@ def evaluate_table(data, folder):
     """What the command adds to its pipeline, apart from start-up and with it."""
     files = {
         "electricity": streams.path(data, "electricity"),
-        "300,000 rows of 8": generated(folder, 300_000, 8),
-        "3,000 rows of 1,000": generated(folder, 3000, 1000),
+        "200,000 rows of 8": generated(folder, 200_000, 8),
+        "2,000 rows of 1,000": generated(folder, 2000, 1000),
     }
     rows = []
     for model in MODELS:

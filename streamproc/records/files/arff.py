@@ -8,8 +8,9 @@ from typing import Any
 import arff
 
 from streamproc.errors import StreamprocError
-from streamproc.records.files.bulk import BulkReader, Dialect
+from streamproc.records.files.bulk import BulkReader
 from streamproc.records.files.chunks import Columns, rows_at_a_time
+from streamproc.records.files.dialect import Dialect
 from streamproc.records.files.notes import Notes
 from streamproc.records.files.spelling import Numerals
 

@@ -2,20 +2,16 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from streamproc.arrays import Array
 from streamproc.records.files.chunks import Columns, LazyCells, Numbers
+from streamproc.records.files.dialect import Dialect
 from streamproc.records.files.spelling import Numerals
 
 _GAPS = ("", "?", "NA", "N/A", "#N/A", "null", "NULL")
-
-
-class Dialect(NamedTuple):
-    separator: str
-    quote: str
 
 
 class BulkReader:

@@ -8,16 +8,15 @@ from itertools import chain, filterfalse, islice, tee
 from streamproc import limits
 from streamproc.errors import StreamprocError
 from streamproc.records.files import layout
-from streamproc.records.files.bulk import BulkReader, Dialect
+from streamproc.records.files.bulk import BulkReader
 from streamproc.records.files.chunks import Columns, rows_at_a_time
+from streamproc.records.files.dialect import Dialect, sniff
 from streamproc.records.files.layout import Cells, Layout, Row, extent
 from streamproc.records.files.notes import Notes
 from streamproc.records.files.options import DataOptions
 from streamproc.records.files.spelling import Numerals, is_blank, is_number
 
 _SAMPLE = 200
-_SEPARATORS = "\t;|, "
-"""Where several fit, the first wins: a comma may be a decimal mark, and a space part of a date."""
 _TOTAL_NAME = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 _EMPTY = "skipped as empty"
 _NOT_DATA = "skipped as a title, a repeated header or other text that is not data"
@@ -27,7 +26,7 @@ _BROKEN = "skipped as broken, for its cells do not line up with the header"
 
 def read(lines: Iterator[str], options: DataOptions, notes: Notes) -> Iterator[Columns]:
     head = list(islice(lines, _SAMPLE))
-    dialect = _dialect(head, options)
+    dialect = sniff(head, options.delimiter)
     lines, ahead = tee(chain(head, lines))
     top, _ = _rows(ahead, 1, _SAMPLE, dialect, notes)
     del ahead  # Or `tee` would keep the whole file for it.
@@ -80,24 +79,6 @@ def _starts_with_number(cells: Cells) -> bool:
     return is_number(next(filterfalse(is_blank, cells), ""))
 
 
-def _dialect(head: Sequence[str], options: DataOptions) -> Dialect:
-    """The separator and the quote, judged from the later lines, which are past any title."""
-    declared = re.match(r'"?sep=(.)', head[0]) if head else None
-    given = options.delimiter or (declared[1] if declared else None)
-    filled = [line for line in head if re.search(r"\w", line)]
-    sample = filled[len(filled) // 2 :][-20:]
-    sniffer = csv.Sniffer()
-    sniffer.preferred = list(_SEPARATORS)
-    # Quoted text is cut short, as the sniffer is misled by separators inside it.
-    text = re.sub(r'"[^"]*"', "x", "".join(sample))
-    try:
-        dialect = sniffer.sniff(text[: 2**18], given or _SEPARATORS)
-    except csv.Error:
-        return Dialect(given or max(_SEPARATORS[:-1], key=text.count), '"')
-    quote = '"' if '"' in "".join(head) else dialect.quotechar or '"'
-    return Dialect(given or dialect.delimiter, quote)
-
-
 def _rows(
     lines: Iterator[str], first: int, least: int, dialect: Dialect, notes: Notes
 ) -> tuple[list[Row], int]:
@@ -134,14 +115,14 @@ def _is_all_data(columns: Columns, found: Layout, last_line: str) -> bool:
 
 
 def _sound(chunk: Sequence[Row], found: Layout, notes: Notes) -> list[Row]:
-    """The rows that are data. Only a row with an odd length or last cell needs a close look."""
+    """The rows that are data. Only a row with an odd length, start or end needs a close look."""
     width = len(found.names)
     odd = {"", found.names[-1]}
     kept = []
     broken = 0
     for row in chunk:
         cells = row[1]
-        usual = len(cells) == width and cells[-1].strip() not in odd
+        usual = len(cells) == width and cells[-1].strip() not in odd and cells[0][:2] != "# "
         if usual or not (fault := _fault(cells, found)):
             kept.append(row)
         else:
@@ -168,7 +149,9 @@ def _fault(cells: Cells, found: Layout) -> str | None:
     width, filled = len(found.names), extent(cells)
     if not filled:
         return _EMPTY
-    if cells[filled - 1].strip() == found.names[-1] and not any(map(is_number, cells)):
+    is_comment = cells[0].startswith("# ") and found.numeric
+    is_header = cells[filled - 1].strip() == found.names[-1]
+    if (is_comment or is_header) and not any(map(is_number, cells)):
         return _NOT_DATA
     if filled == 1 < width - 1 and not is_number(cells[0]):
         return _NOT_DATA

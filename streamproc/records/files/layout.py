@@ -61,7 +61,9 @@ def find(sample: Sequence[Row], header_line: int | None, notes: Notes) -> Layout
         notes.add("found no header, so columns are named 1, 2, 3...; --header LINE names one")
     # Units may stand under the names. Above data that has no names, only titles can stand.
     below = (row for row in sample if header is None or row[0] > header[0])
-    first = next((line for line, cells in below if not _only_words(cells, numeric)), None)
+    ends = {cells[-1] for cells in full if not _only_words(cells, numeric)}
+    data = (line for line, cells in below if cells[-1] in ends or not _only_words(cells, numeric))
+    first = next(data, None)
     return Layout(_distinct(names, notes), numeric, header, first or sample[-1][0] + 1)
 
 
@@ -85,11 +87,23 @@ def _header(sample: Sequence[Row], width: int, numeric: Sequence[int]) -> Row | 
             break
 
     def named(row: Row) -> tuple[int, bool]:
-        names = [name for name in _names(row[1], width) if name and not is_number(name)]
+        names = {name for name in _names(row[1], width) if name and not is_number(name)}
         return min(len(names), width), extent(row[1]) > 1
 
     candidates = [row for row in above if len(_names(row[1], width)) >= width]
-    return max(candidates, key=named, default=None)
+    header = max(candidates, key=named, default=None)
+    return None if header and not numeric and _is_common(header[1], sample) else header
+
+
+def _is_common(row: Cells, sample: Sequence[Row]) -> bool:
+    """Whether a cell of `row` is one that its column often holds, as a name would not be."""
+    same = Counter(
+        column
+        for _, cells in sample
+        for column, (ours, theirs) in enumerate(zip(row, cells, strict=False))
+        if ours == theirs != ""
+    )
+    return max(same.values(), default=0) > max(3, len(sample) / 10)
 
 
 def _ends_in_a_name(sample: Sequence[Row], width: int) -> bool:

@@ -1,5 +1,6 @@
 """A recording: one or more sources, read as one sequence of labelled rows."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
@@ -24,6 +25,7 @@ from streamproc.records.files.times import Clock
 from streamproc.records.flatten import Flattener
 from streamproc.records.values import Unreadable, label_text, name_text, quoted
 
+_WHOLE_WITH_COMMA = re.compile(r"(-?\d+),00?")
 _FRACTIONAL_CLASSES = 20
 """Grades such as 3.5 can be classes. More of them than this are a measurement."""
 
@@ -151,7 +153,11 @@ class Recording:
 
 
 def _label(value: object) -> str | None:
-    return None if value is None or is_blank(str(value)) else label_text(value)
+    if value is None or is_blank(str(value)):
+        return None
+    name = label_text(value)
+    whole = _WHOLE_WITH_COMMA.fullmatch(name)
+    return whole[1] if whole else name
 
 
 def _stream(value: object) -> str | None:

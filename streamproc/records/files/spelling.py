@@ -45,6 +45,8 @@ def is_blank(text: str) -> bool:
 
 def is_number(text: str) -> bool:
     """Whether `text` is a number under either decimal mark."""
+    if _PLAIN.fullmatch(text.replace(",", ".")):
+        return True
     return any(_read(text, mark) is not None for mark in _NUMBER)
 
 

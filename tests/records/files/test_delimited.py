@@ -54,6 +54,8 @@ SAME_TABLE = {
     "titles": f"Press 2,,,,\nExported 2024-03-01\n\n{CLEAN}",
     "units": f"{HEADER}\nkN,1/min,,°C,\n{BODY}",
     "commented header": f"# {CLEAN}",
+    "two rows of names": f"Sensor,Sensor,Job,Sensor,Result\n{CLEAN}",
+    "comments": f"{CLEAN}# stopped, by hand, at noon, as planned, today\n",
     "empty rows": CLEAN.replace("\n", "\n\n,,,,\n"),
     "totals": f"{CLEAN}Total,98000,,640.5,\n",
     "minus signs": CLEAN.replace("-", "\N{MINUS SIGN}"),
@@ -125,6 +127,28 @@ def test_file_without_a_header_keeps_its_first_row(read):
     rows, notes = read("1.5,2,a\n2.5,3,b\n3.5,4,a\n4.5,5,b\n")
     assert (len(rows), rows[0]) == (4, {"1": 1.5, "2": 2, "label": "a"})
     assert "--header" in notes
+
+
+@pytest.mark.parametrize(("header", "name"), [("", "1"), ("cap,odor,class\n", "cap")])
+def test_table_of_words_loses_no_row_with_or_without_a_header(read, header, name):
+    rows = read(header + "x,s,p\ny,t,e\nx,t,e\n" * 5).rows
+    assert [row[name] for row in rows] == list("xyx" * 5)
+
+
+@pytest.mark.parametrize("text", ["a;b", "a|b", "'tis", '5" pipe', "# 5"])
+def test_sign_in_every_row_s_text_is_no_separator_or_quote(read, text):
+    rows = read("text,x,label\n" + f"{text},1,a\ndogs',2,b\n" * 2 + f"{text},1,a\n" * 20).rows
+    assert (len(rows), rows[0]) == (24, {"text": text, "x": 1, "label": "a"})
+    assert read("text,x,label\n" + f"{text},1,a\n" * 20).rows[0] == rows[0]
+
+
+def test_columns_may_be_aligned_with_spaces(read):
+    rows = read("x  y   label\n1.0   2 a\n 3.5  4 b\n5 6 a\n").rows
+    assert rows[1] == {"x": 3.5, "y": 4, "label": "b"}
+
+
+def test_first_row_of_failed_readings_is_not_taken_for_units(read):
+    assert len(read("x,y,label\nERR,ERR,a\n3,4,b\n5,6,a\n7,8,b\n").rows) == 4
 
 
 def test_names_that_are_numbers_are_a_header(read):

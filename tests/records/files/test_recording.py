@@ -42,7 +42,7 @@ def test_what_cannot_be_the_label_is_refused_by_name(read, cells, options, cause
 
 
 def test_whole_numbers_are_one_class_and_near_spellings_are_pointed_out(read):
-    rows, notes = read("x,label\n1,1\n2,1.0\n3, 1\n4,Worn\n5,worn\n6,?\n")
+    rows, notes = read('x,label\n1,1\n2,1.0\n3," 1,0"\n4,Worn\n5,worn\n6,?\n')
     assert [row.get("label") for row in rows] == ["1", "1", "1", "Worn", "worn", None]
     assert "'Worn' and 'worn' are taken for different classes" in notes
     assert "predicted but not scored (line 7)" in notes
