@@ -43,7 +43,7 @@ class Model:
         predicts = joined.steps.label == PREDICT
         steps = joined.steps if learn else Steps(*(column[predicts] for column in joined.steps))
         unbalanced = self.learner.run(steps)
-        balanced = self.balancer.run(steps, unbalanced)
+        balanced = self.balancer.run(steps, self.learner.for_balance(unbalanced))
         probabilities = balanced if balance else unbalanced
         count, classes = probabilities.shape
         label = probabilities.argmax(axis=1) if classes else np.full(count, NO_CLASS)

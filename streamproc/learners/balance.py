@@ -50,6 +50,12 @@ def _reweight(counts: Float64s, labels: Int32s, given: Float32s, balanced: Float
                 balanced[row, each] /= total
             row += 1
         else:
-            for each in range(len(counts)):
-                counts[each] *= 1 - 1 / HORIZON
-            counts[label] += 1
+            count_label(counts, label)
+
+
+@kernel
+def count_label(counts: Float64s, label: int) -> None:
+    """Add a label to the faded counts by class."""
+    for each in range(len(counts)):
+        counts[each] *= 1 - 1 / HORIZON
+    counts[label] += 1

@@ -54,6 +54,10 @@ class Learner(ABC):
     def restore(self, state: Mapping[str, Array]) -> None:
         """Take over the arrays of an earlier `state()`, in a new learner with the same options."""
 
+    def for_balance(self, probabilities: Float32s) -> Float32s:
+        """The rows for `balance` to reweight, given those that `run` has just returned."""
+        return probabilities
+
     def figures(self) -> list[Figure]:
         """What an operator may want to watch."""
         return []

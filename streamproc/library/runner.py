@@ -59,7 +59,9 @@ class Runner:
             self._firsts[count] = Steps._make(column[:count] for column in self._steps)
         steps = self._firsts[count]
         probabilities = self.learner.run(steps)
-        return self.balancer.run(steps, probabilities) if self.balancer else probabilities
+        if not self.balancer:
+            return probabilities
+        return self.balancer.run(steps, self.learner.for_balance(probabilities))
 
     def __getstate__(self) -> dict[str, Any]:
         if self.deferred:

@@ -1,9 +1,12 @@
 """Joins the members' votes, by how the votes they gave earlier scored once the labels came.
 
-The *pool* is a weighted mean of the members' log-probabilities, in which a low Brier loss earns a
-high weight. It needs few labels and is hard to upset, but cannot see what members add to each
-other. So a logistic regression, fitted by a Kalman filter, corrects it. Its terms are each member,
-the pool itself (a temperature), and the *trend*: how the stream's latest predictions lean.
+The *pool* is a weighted mean of the members' probabilities, in which a low log loss earns a high
+weight. It needs few labels and is hard to upset, but cannot see what members add to each other. So
+a logistic regression, fitted by a Kalman filter, corrects it. Its terms are each member, the pool
+itself (a temperature), and the *trend*: how the stream's latest predictions lean.
+
+Every term is the logarithm of a probability over its class's share of the labels. So a blend that
+loses confidence moves towards those shares, and a rare class stays rare.
 """
 
 import math
@@ -11,148 +14,187 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Float32s, Float64s, grown, roomy
-from streamproc.compiled import kernel
-from streamproc.learners.blend.rows import ONE, UNIT, Cells
+from streamproc.arrays import Bools, Float32s, Float64s, grown, roomy
+from streamproc.compiled import inline_kernel, vector_kernel
+from streamproc.learners.balance import count_label
+from streamproc.learners.blend.rows import Cells
 from streamproc.learners.blend.softmax import softmax
-from streamproc.steps import Shape
+from streamproc.steps import PREDICT, Shape, Steps
 
+FLOOR = 0.05
+"""This much of each class's share is added to every vote, so that no member has a veto."""
+LOSS_HORIZON = 2500
+SHARPNESS = 6
+LEAST_LOSS = 0.02
+"""Added to every loss, so that chance does not decide between members that are nearly perfect."""
+MEMBER_VARIANCE, TREND_VARIANCE, POOL_VARIANCE = 0.003, 0.2, 0.01
+"""How far corrections are expected to stray from 0."""
+FADE = 2e-4
+_TREND_RATE, _USUAL_RATE, _TREND_FLOOR = 0.1, 1 / 2000, 0.02
 _TREND, _POOL = -2, -1
 """The terms that follow the members'."""
-_FLOOR = np.float32(0.005)
-"""Added to a member's probabilities, so that no member has a veto."""
-_LOSS_HORIZON = 1500
-_SHARPNESS = 10
-_MEMBER_VARIANCE, _OTHER_VARIANCE = 0.002, 0.03
-"""How far corrections are expected to stray from 0."""
-_FADE = 2e-4
-_TREND_RATE, _USUAL_RATE, _TREND_FLOOR = 0.1, 1 / 2000, 0.02
+_ONE = 1024
+"""The number 1, in a ballot."""
 
 
-class Combiner(NamedTuple):
+class Record(NamedTuple):
+    """What the labels have shown."""
+
+    labels: Float64s
+    """By class: a faded count."""
     loss: Float64s
-    """By member: its faded Brier loss."""
+    """By member: its faded log loss."""
     weight: Float64s
     """By member: its share of the pool."""
     correction: Float64s
     """By term."""
     covariance: Float64s
+
+
+class Combiner(NamedTuple):
+    record: Record
     variance: Float64s
     """By term: where the covariance starts, and returns to without evidence."""
     usual: Float64s
     """By class: the pool's probabilities, summed with slow fading."""
     lean: Float32s
     """By stream and class: how far the latest probabilities are above the usual."""
+    ballots: Cells
+    """By slot, term and class: an event's terms but the pool's, kept until its label comes."""
     terms: Float32s
-    """By term and class."""
+    """Scratch, like what follows."""
+    share: Float32s
+    chances: Float32s
     slope: Float64s
     gain: Float64s
-    chances: Float32s
 
     @classmethod
-    def empty(cls, members: int) -> "Combiner":
-        variance = np.array([_MEMBER_VARIANCE] * members + [_OTHER_VARIANCE] * 2)
+    def empty(cls, members: int, trend: bool = True, corrections: bool = True) -> "Combiner":
+        variance = np.array([*[MEMBER_VARIANCE] * members, TREND_VARIANCE * trend, POOL_VARIANCE])
+        variance *= corrections
+        loss, weight = np.full(members, 0.01), np.full(members, 1 / members)
         return cls(
-            loss=np.full(members, 0.01),
-            weight=np.full(members, 1 / members),
-            correction=np.zeros_like(variance),
-            covariance=np.diag(variance),
-            variance=variance,
+            Record(np.zeros(0), loss, weight, np.zeros_like(variance), np.diag(variance)),
+            variance,
             usual=np.zeros(0),
             lean=np.zeros((0, 0), np.float32),
+            ballots=np.zeros((0, members + 1, 0), np.int16),
             terms=np.zeros((len(variance), 0), np.float32),
+            share=np.zeros(0, np.float32),
+            chances=np.zeros(0, np.float32),
             slope=np.zeros_like(variance),
             gain=np.zeros_like(variance),
-            chances=np.zeros(0, np.float32),
         )
 
     def grown(self, shape: Shape) -> "Combiner":
         return self._replace(
+            record=self.record._replace(labels=grown(self.record.labels, shape.classes)),
             usual=grown(self.usual, shape.classes),
             lean=grown(self.lean, roomy(shape.streams, len(self.lean)), shape.classes),
+            ballots=grown(self.ballots, roomy(shape.slots, len(self.ballots)), 0, shape.classes),
             terms=grown(self.terms, 0, shape.classes),
+            share=grown(self.share, shape.classes),
             chances=grown(self.chances, shape.classes),
         )
 
 
-@kernel
-def predict(combiner: Combiner, stream: int, votes: Float32s, ballot: Cells, out: Float32s) -> None:
-    """Join `votes`, by member and class. `ballot` takes what `learn` will need: one row more."""
-    terms = combiner.terms
-    for member in range(len(votes)):
-        for label in range(len(out)):
-            terms[member, label] = math.log(np.float32(1) + votes[member, label] / _FLOOR)
-    _pool(combiner)
-    _follow_trend(combiner, stream)
-    _correct(combiner, out)
-    for term in range(len(ballot)):
-        for label in range(len(out)):
-            ballot[term, label] = int(ONE * terms[term, label])
+@vector_kernel
+def combine(
+    combiner: Combiner, steps: Steps, scored: Bools, votes: Float32s, out: Float32s
+) -> None:
+    """Join `votes`, by member, prediction and class. Only `scored` steps have a ballot."""
+    terms, answered = combiner.terms, 0
+    for step, label in enumerate(steps.label):
+        ballot = combiner.ballots[steps.slot[step]]
+        _find_shares(combiner)
+        if label == PREDICT:
+            for member in range(len(votes)):
+                for each in range(terms.shape[1]):
+                    floor = np.float32(FLOOR) * combiner.share[each]
+                    terms[member, each] = math.log(
+                        np.float32(1) + votes[member, answered, each] / floor
+                    )
+            _pool(combiner)
+            _follow_trend(combiner, steps.stream[step])
+            _correct(combiner, out[answered])
+            for term in range(len(ballot)):
+                for each in range(terms.shape[1]):
+                    ballot[term, each] = round(_ONE * terms[term, each])
+            answered += 1
+            continue
+        if scored[step]:
+            for term in range(len(ballot)):
+                for each in range(terms.shape[1]):
+                    terms[term, each] = ballot[term, each] / _ONE
+            _pool(combiner)
+            _correct(combiner, combiner.chances)
+            _filter(combiner, label)
+            _reweigh(combiner, label)
+        count_label(combiner.record.labels, label)
 
 
-@kernel
-def learn(combiner: Combiner, ballot: Cells, truth: int) -> None:
-    for term in range(len(ballot)):
-        for label in range(ballot.shape[1]):
-            combiner.terms[term, label] = ballot[term, label] * UNIT
-    _pool(combiner)
-    _correct(combiner, combiner.chances)
-    _filter(combiner, truth)
-    _reweigh(combiner, truth)
+@inline_kernel
+def _find_shares(combiner: Combiner) -> None:
+    labels, total = combiner.record.labels, 0.0
+    for label in range(len(labels)):
+        total += labels[label] + 1
+    for label in range(len(labels)):
+        combiner.share[label] = (labels[label] + 1) / total
 
 
-@kernel
+@inline_kernel
 def _pool(combiner: Combiner) -> None:
-    terms = combiner.terms
+    terms, weight = combiner.terms, combiner.record.weight
     for label in range(terms.shape[1]):
-        score = 0.0
-        for member, weight in enumerate(combiner.weight):
-            score += weight * terms[member, label]
-        terms[_POOL, label] = score
+        mean = 0.0
+        for member in range(len(weight)):
+            mean += weight[member] * math.exp(terms[member, label])
+        terms[_POOL, label] = math.log(mean)
 
 
-@kernel
+@inline_kernel
 def _follow_trend(combiner: Combiner, stream: int) -> None:
     """Write the trend's term, then let this event's pool move the trend."""
     terms, chances, lean = combiner.terms, combiner.chances, combiner.lean[stream]
     total = 1e-9
     for label in range(len(chances)):
-        chances[label] = terms[_POOL, label]
+        chances[label] = terms[_POOL, label] + math.log(combiner.share[label])
         total += combiner.usual[label]
     softmax(chances)
-    for label, chance in enumerate(chances):
+    for label in range(len(chances)):
         usual = combiner.usual[label] / total
         lately = max(usual + lean[label], 0)
         terms[_TREND, label] = math.log((lately + _TREND_FLOOR) / (usual + _TREND_FLOOR))
-        lean[label] += _TREND_RATE * (chance - usual - lean[label])
-        combiner.usual[label] += chance - _USUAL_RATE * combiner.usual[label]
+        lean[label] += _TREND_RATE * (chances[label] - usual - lean[label])
+        combiner.usual[label] += chances[label] - _USUAL_RATE * combiner.usual[label]
 
 
-@kernel
+@inline_kernel
 def _correct(combiner: Combiner, out: Float32s) -> None:
+    correction = combiner.record.correction
     for label in range(len(out)):
-        score = float(combiner.terms[_POOL, label])
-        for term, correction in enumerate(combiner.correction):
-            score += correction * combiner.terms[term, label]
+        score = float(combiner.terms[_POOL, label] + math.log(combiner.share[label]))
+        for term in range(len(correction)):
+            score += correction[term] * combiner.terms[term, label]
         out[label] = score
     softmax(out)
 
 
-@kernel
+@inline_kernel
 def _filter(combiner: Combiner, truth: int) -> None:
     """One step of the extended Kalman filter, on the odds of the true class against the rest."""
-    terms, chances, covariance = combiner.terms, combiner.chances, combiner.covariance
-    slope, gain, size = combiner.slope, combiner.gain, len(combiner.slope)
-    right, wrong = float(chances[truth]), 0.0
+    terms, chances, slope, gain = combiner.terms, combiner.chances, combiner.slope, combiner.gain
+    correction, covariance = combiner.record.correction, combiner.record.covariance
+    right, wrong, size = float(chances[truth]), 0.0, len(slope)
     chances[truth] = 0
-    for chance in chances:
-        wrong += chance
+    for label in range(len(chances)):
+        wrong += chances[label]
     if wrong == 0:
         return
     for term in range(size):
         rivals = 0.0
-        for label, chance in enumerate(chances):
-            rivals += chance * terms[term, label]
+        for label in range(len(chances)):
+            rivals += chances[label] * terms[term, label]
         slope[term] = terms[term, truth] - rivals / wrong
     # The true curvature, right * wrong, vanishes at a confident mistake, which would cause a leap.
     curvature, doubt = max(right, wrong) * wrong, 0.0
@@ -164,25 +206,24 @@ def _filter(combiner: Combiner, truth: int) -> None:
         doubt += total * slope[term]
     shrink = 1 / (1 + curvature * doubt)
     for term in range(size):
-        combiner.correction[term] += shrink * wrong * gain[term] - _FADE * combiner.correction[term]
+        correction[term] += shrink * wrong * gain[term] - FADE * correction[term]
         for other in range(size):
-            explained = shrink * curvature * (gain[term] * gain[other])
-            covariance[term, other] = (1 - 2 * _FADE) * (covariance[term, other] - explained)
-        covariance[term, term] += 2 * _FADE * combiner.variance[term]
+            explained = shrink * curvature * gain[term] * gain[other]
+            covariance[term, other] = (1 - 2 * FADE) * (covariance[term, other] - explained)
+        covariance[term, term] += 2 * FADE * combiner.variance[term]
 
 
-@kernel
+@inline_kernel
 def _reweigh(combiner: Combiner, truth: int) -> None:
-    loss, weight = combiner.loss, combiner.weight
-    least, total = np.inf, 0.0
+    loss, weight = combiner.record.loss, combiner.record.weight
+    certain = math.log(1 + 1 / (FLOOR * combiner.share[truth]))
+    least, total = 1e9, 0.0
     for member in range(len(loss)):
-        brier = 1e-4
-        for label, term in enumerate(combiner.terms[member]):
-            brier += (_FLOOR * (math.exp(term) - 1) - (label == truth)) ** 2
-        loss[member] += (brier - loss[member]) / _LOSS_HORIZON
+        missed = max(certain - combiner.terms[member, truth], 0) + LEAST_LOSS
+        loss[member] += (missed - loss[member]) / LOSS_HORIZON
         least = min(least, loss[member])
     for member in range(len(loss)):
-        weight[member] = (least / loss[member]) ** _SHARPNESS
+        weight[member] = (least / loss[member]) ** SHARPNESS
         total += weight[member]
     for member in range(len(loss)):
         weight[member] /= total

@@ -4,105 +4,113 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Float32s, Int32s, Int64s, grown
-from streamproc.compiled import kernel, vector_kernel
+from streamproc.arrays import Float32s, Int32s, grown
+from streamproc.compiled import inline_kernel, vector_kernel
+from streamproc.learners.blend import lanes
+from streamproc.learners.blend.lanes import WIDTH, Lanes, Table, load, magnitude, spread
+from streamproc.learners.blend.page import ROWS, Page
 from streamproc.learners.blend.rows import ONE, Cells, Layout
+from streamproc.steps import PREDICT, Shape
 
-ROWS = 1024
-NEAREST = 11
-_AGEING = np.float32(1 / ROWS)
-"""The oldest row seems twice as far away as it is."""
-_MISMATCH = np.float32(ONE)
-"""The distance between two levels of a category."""
-_PRIOR_VOTES = 0.3
+KEPT = 512
+NEAREST = 7
+AGEING = 0.5 / KEPT
+"""The oldest row seems half as far again as it is."""
+PRIOR_VOTES = 0.3
+_BLOCKS = KEPT // WIDTH
+_FAR = np.float32(1e30)
 
 
 class Neighbours(NamedTuple):
-    """A ring of rows, stored by column so that distances vectorise."""
-
-    count: Int64s
-    values: Float32s
-    categories: Cells
+    cells: Table
+    """A ring of `KEPT` rows, by cell and then by block, so that a block is measured at once."""
     labels: Int32s
-    distance: Float32s
-    nearest: Int32s
+    places: Table
+    """Each row's place in the ring."""
+    distances: Table
+    """Scratch for one block."""
+    nearest: Float32s
+    """Scratch: the least distances, in order."""
+    voters: Int32s
+    """Their labels."""
 
     @classmethod
     def empty(cls) -> "Neighbours":
         return cls(
-            count=np.zeros(1, np.int64),
-            values=np.zeros((0, ROWS), np.float32),
-            categories=np.zeros((0, ROWS), np.int16),
-            labels=np.zeros(ROWS, np.int32),
-            distance=np.zeros(ROWS, np.float32),
-            nearest=np.zeros(NEAREST, np.int32),
+            cells=lanes.table(),
+            labels=np.zeros(KEPT, np.int32),
+            places=np.arange(KEPT, dtype=np.float32).reshape(_BLOCKS, WIDTH),
+            distances=lanes.table(1),
+            nearest=np.zeros(NEAREST, np.float32),
+            voters=np.zeros(NEAREST, np.int32),
         )
 
-    def grown(self, layout: Layout) -> "Neighbours":
-        return self._replace(
-            values=grown(self.values, len(layout.values)),
-            categories=grown(self.categories, len(layout.categories)),
-        )
+    def grown(self, layout: Layout, shape: Shape) -> "Neighbours":
+        return self._replace(cells=grown(self.cells, _BLOCKS * len(layout.categorical)))
 
-
-@kernel
-def learn(neighbours: Neighbours, layout: Layout, row: Cells, label: int) -> None:
-    place = neighbours.count[0] % ROWS
-    for number, cell in enumerate(layout.values):
-        neighbours.values[number, place] = row[cell]
-    for category, cell in enumerate(layout.categories):
-        neighbours.categories[category, place] = row[cell]
-    neighbours.labels[place] = label
-    neighbours.count[0] += 1
-
-
-@kernel
-def predict(neighbours: Neighbours, layout: Layout, row: Cells, out: Float32s) -> None:
-    _measure(neighbours, layout, row)
-    distance, total = neighbours.distance, _PRIOR_VOTES
-    out[:] = _PRIOR_VOTES / len(out)
-    nearest = neighbours.nearest[: min(neighbours.count[0], NEAREST)]
-    _select(distance, neighbours.count[0], nearest)
-    for place in nearest:
-        vote = distance[nearest[0]] / distance[place]
-        out[neighbours.labels[place]] += vote
-        total += vote
-    for label in range(len(out)):
-        out[label] /= total
+    def vote(self, page: Page, votes: Float32s) -> None:
+        _vote(self, page, votes)
 
 
 @vector_kernel
-def _measure(neighbours: Neighbours, layout: Layout, row: Cells) -> None:
-    """Work out every row's Manhattan distance, stretched by its age. None is 0."""
-    distance = neighbours.distance
-    distance[:] = 1
-    for number, cell in enumerate(layout.values):
-        column, value = neighbours.values[number], np.float32(row[cell])
-        for place in range(ROWS):
-            distance[place] += abs(column[place] - value)
-    for category, cell in enumerate(layout.categories):
-        levels, own = neighbours.categories[category], row[cell]
-        for place in range(ROWS):
-            distance[place] += _MISMATCH if levels[place] != own else np.float32(0)
-    newest = (neighbours.count[0] - 1) % ROWS
-    for place in range(ROWS):
-        age = np.int32((newest - place) & (ROWS - 1))
-        distance[place] *= np.float32(1) + _AGEING * np.float32(age)
+def _vote(neighbours: Neighbours, page: Page, votes: Float32s) -> None:
+    answered, learned = 0, page.learned
+    for label in page.label:
+        if label == PREDICT:
+            _search(neighbours, page.layout, page.asked[answered], learned)
+            _tally(neighbours, min(learned, NEAREST), votes[answered])
+            answered += 1
+        else:
+            block, lane = divmod(learned % KEPT, WIDTH)
+            for cells in (page.layout.values, page.layout.categories):
+                for cell in cells:
+                    neighbours.cells[cell * _BLOCKS + block, lane] = page.rows[learned % ROWS, cell]
+            neighbours.labels[learned % KEPT] = label
+            learned += 1
 
 
-@kernel
-def _select(distance: Float32s, count: int, nearest: Int32s) -> None:
-    """Fill `nearest` with the places of the least distances, in order."""
-    found, bound = 0, np.float32(np.inf)
+@inline_kernel
+def _search(neighbours: Neighbours, layout: Layout, row: Cells, learned: int) -> None:
+    nearest, voters, newest = neighbours.nearest, neighbours.voters, (learned - 1) % KEPT
+    nearest[:] = _FAR
     # The newest rows tend to be the nearest, so starting there leaves few to insert.
-    for age in range(min(count, ROWS)):
-        place = (count - 1 - age) & (ROWS - 1)
-        if distance[place] < bound:
-            found = min(found + 1, len(nearest))
-            rank = found - 1
-            while rank > 0 and distance[nearest[rank - 1]] > distance[place]:
-                nearest[rank] = nearest[rank - 1]
-                rank -= 1
-            nearest[rank] = place
-            if found == len(nearest):
-                bound = distance[nearest[-1]]
+    for back in range(_BLOCKS):
+        block = (newest // WIDTH - back) % _BLOCKS
+        distances = _measure(neighbours, layout, row, block, newest)
+        if lanes.least(distances) >= nearest[NEAREST - 1]:
+            continue
+        lanes.store(neighbours.distances, 0, distances)
+        for lane in range(min(WIDTH, learned - block * WIDTH)):
+            distance, rank = neighbours.distances[0, lane], NEAREST - 1
+            if distance < nearest[rank]:
+                while rank > 0 and nearest[rank - 1] > distance:
+                    nearest[rank], voters[rank] = nearest[rank - 1], voters[rank - 1]
+                    rank -= 1
+                nearest[rank], voters[rank] = distance, neighbours.labels[block * WIDTH + lane]
+
+
+@inline_kernel
+def _measure(neighbours: Neighbours, layout: Layout, row: Cells, block: int, newest: int) -> Lanes:
+    """A block's Manhattan distances, stretched by age. None is 0, and other levels are 1 apart."""
+    distances: Lanes = spread(1)
+    for cell in layout.values:
+        distances += magnitude(load(neighbours.cells, cell * _BLOCKS + block) - spread(row[cell]))
+    for cell in layout.categories:
+        gaps = magnitude(load(neighbours.cells, cell * _BLOCKS + block) - spread(row[cell]))
+        distances += lanes.where_positive(gaps, spread(ONE))
+    ahead = load(neighbours.places, block) - spread(newest)
+    ages = lanes.where_positive(ahead, spread(KEPT)) - ahead
+    distances += distances * spread(AGEING) * ages
+    return distances
+
+
+@inline_kernel
+def _tally(neighbours: Neighbours, found: int, out: Float32s) -> None:
+    total = PRIOR_VOTES
+    out[:] = PRIOR_VOTES / len(out)
+    for rank in range(found):
+        vote = neighbours.nearest[0] / neighbours.nearest[rank]
+        out[neighbours.voters[rank]] += vote
+        total += vote
+    for label in range(len(out)):
+        out[label] /= total

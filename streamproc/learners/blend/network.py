@@ -1,30 +1,33 @@
-"""A network of one hidden layer that learns each label once, and replays a few earlier ones."""
+"""A network of one hidden layer that learns each label once, and replays a few earlier ones.
+
+With *curves*, each number also feeds the two nearest knots of a grid. The network then learns a
+piecewise linear function of it, and finds thresholds nearly as well as trees do.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Float32s, Float64s, UInt64s, grown
-from streamproc.compiled import kernel, vector_kernel
-from streamproc.learners.blend.rows import UNIT, Cells, Layout, level
+from streamproc.arrays import Float32s, Int32s, UInt64s, grown
+from streamproc.compiled import inline_kernel, vector_kernel
+from streamproc.learners.blend import lanes
+from streamproc.learners.blend.lanes import WIDTH, Lanes, Table, load, spread, store, where_positive
+from streamproc.learners.blend.page import ROWS, Page
+from streamproc.learners.blend.rows import Cells, Layout, between_knots, level, number_in
 from streamproc.learners.blend.softmax import softmax
-from streamproc.learners.blend.window import (
-    Window,
-    count_label,
-    draw_any_class,
-    draw_recent,
-    latest,
-)
-from streamproc.learners.random import generator, integer, uniform
+from streamproc.learners.random import generator, uniform
+from streamproc.steps import PREDICT, Shape
 
-HIDDEN = 32
-_SETTLE_EVERY = 16
-_DAMPING = 0.02
+KNOTS, REACH = 17, 2.0
+SETTLE_EVERY = 16
+DAMPING = 0.02
 """Steps shrink with the inputs' squared length, so one rate suits narrow rows and wide ones."""
-_ZERO = np.float32(0)
-_JITTERS = 1024
-# Fixed noise, read from a random offset, costs far less than drawing it afresh.
-_JITTER = np.random.RandomState(0).standard_normal(_JITTERS).astype(np.float32)
+MOST_ACTIVITY = 32.0
+"""With activity capped, the layers cannot drive each other's weights to infinity."""
+LEAST_ERROR = 0.003
+"""A row that is predicted this well is not worth a step."""
+YOUTH = 1000
+"""In labels."""
 
 
 class Habits(NamedTuple):
@@ -32,30 +35,29 @@ class Habits(NamedTuple):
 
     span: int
     """It replays rows from this many of the latest."""
+    recency: int
+    """A replayed row's age is `span` times a uniform number to this power."""
+    replays: int
+    young_replays: int
+    """In its `YOUTH`, when labels are few."""
     rate: float
-    recency: int = 1
-    replays: int = 3
-    context: bool = False
-    """Whether it reads context as well as values."""
-    averaging: int = 1
-    """It predicts with its weights averaged over about this many labels."""
-    hidden_boost: float = 1.0
+    hidden_boost: float
     """The hidden layer's rate, over the output layer's."""
-    decay: float = 0.0
-    evenness: float = 0.0
-    """The share of replays that pick a class first, so that rare classes come up often."""
-    jitter: float = 0.0
-    """Noise added to what it learns, in standard deviations."""
-    init: float = 1.0
+    decay: float
+    averaging: int
+    """It predicts with its weights averaged over about this many labels."""
+    scale: float
+    """Of the hidden layer's first weights. Smaller ones make a smoother function."""
+    context: bool = False
+    curves: bool = False
 
 
 class Weights(NamedTuple):
-    """Two layers. Their biases are `hidden[0]` and `output[:, HIDDEN]`."""
-
-    hidden: Float32s
-    """By input and hidden unit."""
-    output: Float32s
-    """By class and hidden unit."""
+    hidden: Table
+    """The bias, then for each number its own row and those of its knots."""
+    output: Table
+    """By class."""
+    bias: Float32s
 
 
 class Network(NamedTuple):
@@ -64,159 +66,155 @@ class Network(NamedTuple):
     random: UInt64s
     live: Weights
     averaged: Weights
-    embeddings: Float32s
-    """By category level and hidden unit."""
-    taught: Float64s
-    """By class: its faded share of the rows learned, replays included."""
+    embeddings: Table
+    """By category level."""
+    sources: Int32s
+    """Scratch, by input: its row of `hidden`."""
     inputs: Float32s
-    activity: Float32s
-    blame: Float32s
     error: Float32s
 
     @classmethod
     def empty(cls, habits: Habits, seed: int, purpose: int) -> "Network":
-        weights = Weights(np.zeros((0, HIDDEN), np.float32), np.zeros((0, HIDDEN + 1), np.float32))
+        nothing = np.zeros(0, np.float32)
+        weights = Weights(lanes.table(), lanes.table(), nothing)
+        random = generator(seed, purpose), generator(seed, purpose)
         return cls(
-            habits,
-            seed=generator(seed, purpose),
-            random=generator(seed, purpose),
-            live=weights,
-            averaged=weights,
-            embeddings=np.zeros((0, HIDDEN), np.float32),
-            taught=np.zeros(0),
-            inputs=np.zeros(0, np.float32),
-            activity=np.zeros(HIDDEN, np.float32),
-            blame=np.zeros(HIDDEN, np.float32),
-            error=np.zeros(0, np.float32),
+            habits, *random, weights, weights, lanes.table(), np.zeros(0, np.int32), *[nothing] * 2
         )
 
-    def grown(self, layout: Layout, classes: int) -> "Network":
-        inputs = 1 + len(layout.numbers if self.habits.context else layout.values)
+    def grown(self, layout: Layout, shape: Shape) -> "Network":
+        numbers = len(layout.numbers if self.habits.context else layout.values)
+        inputs = 1 + numbers * (3 if self.habits.curves else 1)
         return self._replace(
-            live=self._widened(self.live, inputs, classes),
-            averaged=self._widened(self.averaged, inputs, classes),
-            embeddings=grown(self.embeddings, layout.levels),
-            taught=grown(self.taught, classes),
-            inputs=np.ones(inputs, np.float32),
-            error=np.zeros(classes, np.float32),
+            live=self._widened(self.live, numbers, shape.classes),
+            averaged=self._widened(self.averaged, numbers, shape.classes),
+            embeddings=grown(self.embeddings, layout.levels(shape.streams)),
+            sources=grown(self.sources, inputs),
+            inputs=grown(self.inputs, inputs, fill=1),
+            error=grown(self.error, shape.classes),
         )
 
-    def _widened(self, weights: Weights, inputs: int, classes: int) -> Weights:
-        def extended(layer: Float32s, rows: int, scale: float) -> Float32s:
-            if rows == len(layer):
+    def _widened(self, weights: Weights, numbers: int, classes: int) -> Weights:
+        def extended(layer: Table, rows: int, scale: float, stride: int = 1) -> Table:
+            if rows <= len(layer):
                 return layer
-            random = np.random.default_rng([self.seed[0], *layer.shape])
-            fresh = random.normal(scale=scale, size=(rows - len(layer), layer.shape[1]))
-            return np.concatenate([layer, fresh], dtype=np.float32)
+            wider = grown(layer, rows)
+            fresh = wider[len(layer) :: stride]
+            random = np.random.default_rng([int(self.seed[0]), len(layer), rows, stride])
+            fresh[:] = random.normal(scale=scale, size=fresh.shape)
+            return wider
 
-        biases = extended(weights.hidden, max(len(weights.hidden), 1), 0.5 * self.habits.init)
+        scale, stride = self.habits.scale, 1 + KNOTS * self.habits.curves
+        hidden = extended(weights.hidden, 1, scale / 2)
         return Weights(
-            extended(biases, inputs, self.habits.init / inputs**0.5),
-            extended(weights.output, classes, 0.5 / HIDDEN**0.5),
+            extended(hidden, 1 + numbers * stride, scale / (1 + numbers) ** 0.5, stride),
+            extended(weights.output, classes, 0.5 / WIDTH**0.5),
+            grown(weights.bias, classes),
         )
 
-
-@kernel
-def predict(network: Network, layout: Layout, window: Window, row: Cells, out: Float32s) -> None:
-    _read(network, layout, row, 0.0)
-    _forward(network, network.averaged, layout, row, out)
-    if network.habits.evenness > 0:
-        # Undo the favour that replay showed to rare classes.
-        total = 0.0
-        for label in range(len(out)):
-            out[label] *= (window.share[label] + 1e-4) / (network.taught[label] + 1e-4)
-            total += out[label]
-        for label in range(len(out)):
-            out[label] /= total
-
-
-@kernel
-def learn(network: Network, layout: Layout, window: Window) -> None:
-    """Learn the window's latest row, and replay some others."""
-    habits, place = network.habits, latest(window)
-    for lesson in range(1 + habits.replays):
-        if lesson and habits.evenness > 0 and uniform(network.random) < habits.evenness:
-            place = draw_any_class(window, network.random)
-        elif lesson:
-            place = draw_recent(window, network.random, habits.span, habits.recency)
-        row, label = window.rows[place], window.labels[place]
-        length = _read(network, layout, row, habits.jitter)
-        _forward(network, network.live, layout, row, network.error)
-        network.error[label] -= 1
-        _descend(network, layout, row, habits.rate / (1 + _DAMPING * length))
-        if habits.evenness > 0:
-            count_label(network.taught, label, window.count[0])
-    if window.count[0] % _SETTLE_EVERY == 0 or window.count[0] < 4 * _SETTLE_EVERY:
-        keep = 1 - habits.decay * habits.rate * (1 + habits.replays) * _SETTLE_EVERY
-        pace = min(1, max(_SETTLE_EVERY / habits.averaging, 4 * _SETTLE_EVERY / window.count[0]))
-        _settle(network.live.hidden, network.averaged.hidden, keep, pace)
-        _settle(network.live.output, network.averaged.output, keep, pace)
+    def vote(self, page: Page, votes: Float32s) -> None:
+        _vote(self, page, votes)
 
 
 @vector_kernel
-def _read(network: Network, layout: Layout, row: Cells, jitter: float) -> float:
-    """Fill the inputs, and return their squared length."""
-    cells = layout.numbers if network.habits.context else layout.values
-    offset = integer(network.random, _JITTERS) if jitter > 0 else 0
-    length = _ZERO
-    for index, cell in enumerate(cells):
-        value = np.float32(row[np.uint32(cell)]) * UNIT
-        if jitter > 0:
-            value += np.float32(jitter) * _JITTER[(offset + index) % _JITTERS]
-        network.inputs[1 + index] = value
+def _vote(network: Network, page: Page, votes: Float32s) -> None:
+    habits, answered, learned = network.habits, 0, page.learned
+    cells = page.layout.numbers if habits.context else page.layout.values
+    categories = page.layout.categories
+    for label in page.label:
+        if label == PREDICT:
+            _read(network, cells, page.asked[answered])
+            _forward(network, network.averaged, categories, page.asked[answered], votes[answered])
+            answered += 1
+            continue
+        learned += 1
+        for lesson in range(1 + (habits.young_replays if learned < YOUTH else habits.replays)):
+            age = _draw_age(habits, network.random, learned) if lesson else 0
+            place = (learned - 1 - age) % ROWS
+            _learn(network, cells, categories, page.rows[place], page.labels[place])
+        if learned % SETTLE_EVERY == 0 or learned < 4 * SETTLE_EVERY:
+            _settle(network, learned)
+
+
+@inline_kernel
+def _draw_age(habits: Habits, random: UInt64s, learned: int) -> int:
+    return int(uniform(random) ** habits.recency * min(habits.span, learned))
+
+
+@inline_kernel
+def _read(network: Network, cells: Int32s, row: Cells) -> float:
+    """Fill the inputs, and return about their squared length. The first is the bias's."""
+    sources, inputs, length = network.sources, network.inputs, np.float32(0)
+    stride = 1 + KNOTS * network.habits.curves
+    for number in range(len(cells)):
+        value = number_in(row, cells[number])
+        sources[1 + number], inputs[1 + number] = 1 + number * stride, value
         length += value * value
-    return float(length)
+    if not network.habits.curves:
+        return float(length)
+    for number in range(len(cells)):
+        knot, past = between_knots(inputs[1 + number], KNOTS, REACH)
+        first, source = 1 + len(cells) + 2 * number, 2 + number * stride + knot
+        sources[first], inputs[first] = source, np.float32(1) - past
+        sources[first + 1], inputs[first + 1] = source + 1, past
+    return float(length) + len(cells) * 2 / 3
 
 
-@vector_kernel
-def _forward(network: Network, weights: Weights, layout: Layout, row: Cells, out: Float32s) -> None:
-    activity = network.activity
-    activity[:] = 0
-    for category, cell in enumerate(layout.categories):
-        _add(activity, network.embeddings[level(category, row[cell])], np.float32(1))
-    for index, value in enumerate(network.inputs):
-        _add(activity, weights.hidden[index], value)
-    for unit in range(HIDDEN):
-        activity[unit] = max(activity[unit], _ZERO)
+@inline_kernel
+def _forward(
+    network: Network, weights: Weights, categories: Int32s, row: Cells, out: Float32s
+) -> Lanes:
+    """Write the probabilities for the inputs, and return the hidden layer's activity."""
+    inflow = spread(0)
+    for category in range(len(categories)):
+        inflow += load(network.embeddings, level(category, row[categories[category]]))
+    for each in range(len(network.inputs)):
+        inflow += spread(network.inputs[each]) * load(weights.hidden, network.sources[each])
+    activity: Lanes = where_positive(inflow, lanes.smaller(inflow, spread(MOST_ACTIVITY)))
     for label in range(len(out)):
-        score = weights.output[label, HIDDEN]
-        for unit in range(HIDDEN):
-            score += activity[unit] * weights.output[label, unit]
-        out[label] = score
+        out[label] = weights.bias[label] + lanes.total(activity * load(weights.output, label))
     softmax(out)
+    return activity
 
 
-@vector_kernel
-def _descend(network: Network, layout: Layout, row: Cells, rate: float) -> None:
-    """Take one step down the gradient of the log loss, given `error` and the forward pass."""
-    hidden, output = network.live
-    activity, blame = network.activity, network.blame
-    blame[:] = 0
-    for label, error in enumerate(network.error):
-        step = np.float32(-rate) * error
-        _add(blame, output[label], step)
-        _add(output[label], activity, step)
-        output[label, HIDDEN] += step
-    boost = np.float32(network.habits.hidden_boost)
-    for unit in range(HIDDEN):
-        blame[unit] *= boost if activity[unit] > 0 else _ZERO
-    for category, cell in enumerate(layout.categories):
-        _add(network.embeddings[level(category, row[cell])], blame, np.float32(1))
-    for index, value in enumerate(network.inputs):
-        _add(hidden[index], blame, value)
+@inline_kernel
+def _learn(network: Network, cells: Int32s, categories: Int32s, row: Cells, truth: int) -> None:
+    """Take one step down the gradient of the row's log loss."""
+    hidden, output, bias = network.live
+    rate = np.float32(network.habits.rate / (1 + DAMPING * _read(network, cells, row)))
+    activity = _forward(network, network.live, categories, row, network.error)
+    network.error[truth] -= np.float32(1)
+    if network.error[truth] > -LEAST_ERROR:
+        return
+    blame = spread(0)
+    for label in range(len(bias)):
+        step = -rate * network.error[label]
+        blame += spread(step) * load(output, label)
+        _add(output, label, spread(step) * activity)
+        bias[label] += step
+    blame = where_positive(activity, blame * spread(network.habits.hidden_boost))
+    for category in range(len(categories)):
+        _add(network.embeddings, level(category, row[categories[category]]), blame)
+    for each in range(len(network.inputs)):
+        _add(hidden, network.sources[each], spread(network.inputs[each]) * blame)
 
 
-@vector_kernel
-def _add(total: Float32s, term: Float32s, factor: np.float32) -> None:
-    for unit in range(HIDDEN):
-        total[unit] += factor * term[unit]
+@inline_kernel
+def _add(table: Table, row: int, change: Lanes) -> None:
+    store(table, row, load(table, row) + change)
 
 
-@vector_kernel
-def _settle(live: Float32s, averaged: Float32s, keep: float, pace: float) -> None:
-    """Decay one layer's weights, and move their average towards them."""
-    for index in range(live.shape[0]):
-        for unit in range(live.shape[1]):
+@inline_kernel
+def _settle(network: Network, learned: int) -> None:
+    """Decay the weights, and move their average towards them."""
+    habits, live, averaged = network.habits, network.live, network.averaged
+    keep = 1 - habits.decay * habits.rate * (1 + habits.replays) * SETTLE_EVERY
+    pace = min(1, max(SETTLE_EVERY / habits.averaging, 4 * SETTLE_EVERY / learned))
+    for layer, mean in ((live.hidden, averaged.hidden), (live.output, averaged.output)):
+        for row in range(len(layer)):
             # The small term stops an unused weight from decaying into a slow, subnormal number.
-            live[index, unit] = np.float32(keep) * live[index, unit] + np.float32(1e-15)
-            averaged[index, unit] += np.float32(pace) * (live[index, unit] - averaged[index, unit])
+            weights = spread(keep) * load(layer, row) + spread(1e-15)
+            store(layer, row, weights)
+            _add(mean, row, spread(pace) * (weights - load(mean, row)))
+    for label in range(len(live.bias)):
+        averaged.bias[label] += pace * (live.bias[label] - averaged.bias[label])

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from streamproc import limits
 from streamproc.arrays import Bools, Float32s, Float64s, Int32s, Int64s, grown, roomy
-from streamproc.compiled import kernel
+from streamproc.compiled import inline_kernel, kernel
 from streamproc.learners.scaling import FENCE, Scaler, observe, standardise
 from streamproc.steps import Shape
 
@@ -66,16 +66,30 @@ class Layout(NamedTuple):
         )
         return cls(flags, *(each.astype(np.int32) for each in indexes))
 
-    @property
-    def levels(self) -> int:
+    def levels(self, streams: int) -> int:
         """The length of a table that `level` indexes."""
+        if len(self.categories) == 1:
+            return min(1 + streams, LEVELS)
         return min(LEVELS * len(self.categories), _LEVEL_ROWS)
 
 
-@kernel
+@inline_kernel
 def level(category: int, cell: int) -> int:
     """Where a table keeps this value of this category. Past 15 categories, places are shared."""
     return (category * LEVELS + cell) % _LEVEL_ROWS
+
+
+@inline_kernel
+def number_in(row: Cells, cell: int) -> np.float32:
+    return np.float32(row[np.uint32(cell)]) * UNIT
+
+
+@inline_kernel
+def between_knots(value: np.float32, knots: int, reach: float) -> tuple[int, np.float32]:
+    """On an even grid from `-reach` to `reach`: the knot below `value`, and how far past it is."""
+    place = value * np.float32((knots - 1) / (2 * reach)) + np.float32((knots - 1) / 2)
+    place = min(max(place, np.float32(0)), np.float32(knots - 1.001))
+    return int(place), place - np.float32(int(place))
 
 
 class Encoder(NamedTuple):

@@ -4,20 +4,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Float64s, Int64s
+from streamproc.arrays import Float32s, Int32s, Int64s
 from streamproc.compiled import kernel
-from streamproc.learners.blend.rows import Layout
-from streamproc.learners.blend.window import ROWS, Window
-from streamproc.learners.boosting.booster import Booster, advance, begin_refit
+from streamproc.learners.blend.page import ROWS, Page, Window
+from streamproc.learners.blend.rows import Cells, Layout
+from streamproc.learners.boosting.booster import Booster, advance, begin_refit, predict
 from streamproc.learners.boosting.growth import Plan
+from streamproc.steps import PREDICT, Shape
 
-_PLAN = Plan(rounds=30, depth=4, rate=0.25, bins=32, l2=1.0, least_hessian=0.1)
-_FIRST_FIT = 64
-_INTERVAL = 2000
+PLAN = Plan(rounds=30, depth=4, rate=0.25, bins=32, l2=1.0, least_hessian=0.1)
+FIRST_FIT = 128
+INTERVAL = 2048
 """Labels between refits, once there have been twice as many."""
-_USEFUL_WEIGHT = 0.15
-_LONGEST_REST = 4
+USEFUL_WEIGHT = 0.15
+LONGEST_REST = 5
 """In intervals."""
+WORK_A_LABEL = 100_000
+"""Rows times cells times trees. A larger refit stretches its interval to keep to this."""
 _CELLS = 256
 """The trees read only the start of a wider row."""
 _TABLE = 2**20
@@ -31,36 +34,48 @@ class Trees(NamedTuple):
     rested: Int64s
     """Refits skipped since the last."""
     refits: Int64s
-    no_weights: Float64s
 
     @classmethod
     def empty(cls) -> "Trees":
-        due, rested, refits = (np.array([start], np.int64) for start in (_FIRST_FIT, 0, 0))
-        return cls(Booster.empty(_PLAN, ROWS), due, rested, refits, np.zeros(0))
+        due, rested, refits = (np.array([start], np.int64) for start in (FIRST_FIT, 0, 0))
+        return cls(Booster.empty(PLAN, ROWS), due, rested, refits)
 
-    def grown(self, layout: Layout, classes: int) -> "Trees":
-        return self._replace(booster=self.booster.grown(layout.categorical[:_CELLS], classes))
+    def grown(self, layout: Layout, shape: Shape) -> "Trees":
+        return self._replace(booster=self.booster.grown(layout.categorical[:_CELLS], shape.classes))
+
+    def vote(self, page: Page, votes: Float32s) -> None:
+        _vote(self.booster, page.label, page.asked, votes)
+
+    def review(self, window: Window, weight: float) -> None:
+        """Between pages: begin a refit if one is due, and the trees' `weight` is worth it."""
+        learned = int(window.learned[0])
+        if learned < self.due[0]:
+            return
+        interval = min(learned // 2, INTERVAL)
+        self.rested[0] += 1
+        if weight >= USEFUL_WEIGHT or self.rested[0] >= LONGEST_REST or learned < 2 * INTERVAL:
+            self.rested[0] = 0
+            self.refits[0] += 1
+            interval = max(interval, self._refit(window, min(learned, ROWS), interval))
+        self.due[0] = learned + interval
+
+    def _refit(self, window: Window, count: int, interval: int) -> int:
+        """Returns the fewest labels that pay for the work."""
+        cells = min(window.rows.shape[1], _CELLS)
+        chosen = np.linspace(0, count, min(count, _TABLE // cells), endpoint=False, dtype=int)
+        rows, labels = window.rows[chosen, :cells].copy(), window.labels[chosen]
+        classes = len(np.unique(labels))
+        price = rows.size * PLAN.rounds * (classes if classes > 2 else 1) // WORK_A_LABEL
+        begin_refit(self.booster, rows, labels, np.zeros(0), max(interval, price) // 4)
+        return int(price)
 
 
 @kernel
-def learn(trees: Trees, window: Window, weight: float) -> None:
-    """Do one label's share of the work, given the trees' weight in the blend."""
-    count = window.count[0]
-    if count >= trees.due[0]:
-        interval = min(count // 2, _INTERVAL)
-        trees.due[0] = count + interval
-        trees.rested[0] += 1
-        if weight >= _USEFUL_WEIGHT or trees.rested[0] >= _LONGEST_REST:
-            trees.rested[0] = 0
-            trees.refits[0] += 1
-            _refit(trees, window, interval)
-    advance(trees.booster)
-
-
-@kernel
-def _refit(trees: Trees, window: Window, interval: int) -> None:
-    count = min(window.count[0], ROWS)
-    stride = 1 + count * min(window.rows.shape[1], _CELLS) // _TABLE
-    rows, labels = window.rows[:count:stride], window.labels[:count:stride]
-    steps = min(max(interval // 8, _PLAN.rounds * len(window.share)), interval)
-    begin_refit(trees.booster, rows, labels, trees.no_weights, steps)
+def _vote(booster: Booster, labels: Int32s, asked: Cells, votes: Float32s) -> None:
+    answered = 0
+    for label in labels:
+        if label == PREDICT:
+            predict(booster.forests, asked[answered], votes[answered])
+            answered += 1
+        else:
+            advance(booster)
