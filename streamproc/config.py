@@ -8,7 +8,14 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-from pydantic import BeforeValidator, Field, SecretStr, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    SecretStr,
+    ValidationError,
+    model_validator,
+)
 from pydantic_settings import (
     BaseSettings,
     InitSettingsSource,
@@ -26,6 +33,7 @@ from streamproc.records.settings import (
     Properties,
     Registry,
 )
+from streamproc.secrets import revealed
 from streamproc.validation import explain, setting_names
 
 DEFAULT_FILE = Path("streamproc.toml")
@@ -48,6 +56,10 @@ def _duration(value: object) -> object:
         if found and unit.startswith(found[2]):
             return timedelta(**{unit: float(found[1])})
     return value
+
+
+def _filled_in(key: SecretStr) -> SecretStr:
+    return SecretStr(revealed("signing_key", key))
 
 
 Topic = Annotated[str, Field(pattern=r"^[a-zA-Z0-9._-]{1,200}$")]
@@ -78,7 +90,7 @@ class Settings(BaseSettings):
     balance: bool = Field(False, description="Maximise balanced accuracy instead of accuracy.")
     pause_learning: bool = Field(False, description="Score labels, but learn nothing from them.")
     seed: int = Field(0, ge=0, lt=2**32, description="Seeds the models' random choices.")
-    signing_key: SecretStr | None = Field(
+    signing_key: Annotated[SecretStr, AfterValidator(_filled_in)] | None = Field(
         None, description="Signs and verifies the stored state of plug-in models."
     )
 

@@ -12,8 +12,8 @@ from confluent_kafka.admin import AdminClient
 from streamproc import limits
 from streamproc.config import Settings
 from streamproc.errors import StreamprocError
-from streamproc.kafka.secrets import hidden, resolved
 from streamproc.records.decoded import Unavailable
+from streamproc.secrets import hidden, resolved
 
 LARGEST_MESSAGE = limits.MESSAGE_BYTES + 2**20
 """What a producer may send: a dead letter holds an input at its limit, and headers."""

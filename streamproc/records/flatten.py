@@ -104,7 +104,7 @@ class Flattener:
             self._column(pieces, rows, column, f"{prefix}{key}", depth)
         return True
 
-    def _new_plan(self, prefix: str, keys: _Keys, is_numeric: bytes) -> _Plan:
+    def _new_plan(self, prefix: str, keys: Sequence[_Key], is_numeric: bytes) -> _Plan:
         plan = _Plan([], [], [], [])
         for key, numeric in zip(keys, is_numeric, strict=True):
             path = f"{prefix}{key}"

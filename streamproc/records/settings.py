@@ -35,7 +35,7 @@ def _dotted(table: object) -> object:
     """TOML reads an unquoted `sasl.username` as a table within a table."""
     if not isinstance(table, dict):
         return table
-    flat = {}
+    flat: dict[str, object] = {}
     for name, value in table.items():
         if isinstance(inner := _dotted(value), dict):
             flat |= {f"{name}.{rest}": each for rest, each in inner.items()}

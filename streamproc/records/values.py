@@ -4,7 +4,8 @@ import math
 import re
 from bisect import bisect_right
 from datetime import UTC, datetime, timedelta
-from operator import itemgetter
+from itertools import repeat
+from operator import itemgetter, sub
 from typing import Any
 
 import numpy as np
@@ -113,7 +114,8 @@ def millis_in_bulk(values: list[Any]) -> Int64s | None:
         scaled = times * np.take(_IN_MILLIS, np.searchsorted(_LARGEST, abs(times), side="right"))
     except (OverflowError, IndexError):
         return None
-    return np.rint(scaled).astype(np.int64)
+    rounded: Int64s = np.rint(scaled).astype(np.int64)
+    return rounded
 
 
 def _dates_in_bulk(texts: list[str]) -> Int64s | None:
@@ -123,7 +125,8 @@ def _dates_in_bulk(texts: list[str]) -> Int64s | None:
             return None
         moments = list(map(datetime.fromisoformat, texts))
         epoch = _EPOCH if moments[0].tzinfo else _EPOCH.replace(tzinfo=None)
-        seconds = np.fromiter(map(timedelta.total_seconds, map(epoch.__rsub__, moments)), float)
+        spans = map(sub, moments, repeat(epoch))
+        seconds = np.fromiter(map(timedelta.total_seconds, spans), np.float64)
     except (IndexError, TypeError, ValueError):
         return None
     # Up to the year 2106, a float holds the microseconds exactly enough.

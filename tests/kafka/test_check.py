@@ -45,6 +45,7 @@ def found(report, level):
 
 def test_check_describes_healthy_topics_and_writes_nothing(brokers):
     app = filled(brokers, partitions=2)
+    app.send([(app.features, reading(300), {"timestamp": int(time.time() * 1000)})])
     result = command(app, "check")
     assert (result.exit_code, result.stderr) == (0, "")
     for text in (
@@ -56,7 +57,7 @@ def test_check_describes_healthy_topics_and_writes_nothing(brokers):
         "100% of 300 labels find their event",
         "after 5 min (median)",
         "keeps 7 days",
-        "At 1.0 events a second",
+        "At 1.0 events a second, with about 100% labelled",
         "`copartitioned` is safe",
     ):
         assert text in result.stdout

@@ -41,6 +41,10 @@ def test_secrets_come_from_files_and_variables_and_are_not_shown(tmp_path, monke
     settings = Settings(kafka=SASL | references | {"ssl.key.password": "swordfish"})
     config = client_config(settings)
     assert (config["sasl.username"], config["sasl.password"]) == ("me@plant", "hunter2")
+    assert (
+        Settings(signing_key=references["sasl.password"]).signing_key.get_secret_value()
+        == "hunter2"
+    )
     assert "swordfish" not in repr(settings) + settings.model_dump_json()
 
 

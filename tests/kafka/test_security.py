@@ -27,7 +27,7 @@ from testbed.app import App, wait_for
 from testbed.secured import PASSWORD, USER, secured_broker
 
 PAGE = manual.sections("security.md")
-WORKER_ACLS, RESEND_ACLS = manual.tables(PAGE["ACLs"])
+WORKER_ACLS, OTHER_ACLS = manual.tables(PAGE["ACLs"])
 LISTENERS = {"TLS": "TLS", "Mutual TLS": "MTLS"} | dict.fromkeys(
     ["SCRAM", "PLAIN", "OAUTHBEARER"], "SASL"
 )
@@ -49,7 +49,8 @@ def app(cluster, monkeypatch):
     app = App(cluster.addresses["PLAINTEXT"])
     event, label = {"id": "e1", "rpm": 1}, {"id": "e1", "label": "ok"}
     app.send([(app.features, event), (app.labels, label), (app.features, b"junk")])
-    return app
+    yield app
+    del app.admin, app.producer  # Or they would go on calling a port that has been given up.
 
 
 def access(cluster, recipe, **changes):
@@ -66,7 +67,7 @@ def constant(kind, name):
 def grant(app, rows):
     ours = app.names["app"]
     acls = []
-    for resource, name, operations in rows:
+    for resource, name, operations, *_ in rows:
         name = name.replace("streamproc", ours) if "streamproc" in name else f"{ours}-{name}"
         pattern = ResourcePatternType["PREFIXED" if name.endswith("*") else "LITERAL"]
         target = constant(ResourceType, resource), name.rstrip("*"), pattern, f"User:{USER}", "*"
@@ -103,7 +104,7 @@ def test_the_other_commands_work_with_the_acls_listed_for_them(cluster, app, tmp
     app.run(**access(cluster, "SCRAM"))
     with pytest.raises(StreamprocError, match=r"ACL|[Aa]uthorization"):
         redrive.summarise(settings)
-    grant(app, RESEND_ACLS)
+    grant(app, OTHER_ACLS)
     assert [kind.count for kind in redrive.summarise(settings)] == [1]
     assert redrive.resend(settings).sent == {app.features: 1}
     Store(settings).export(tmp_path / "state")

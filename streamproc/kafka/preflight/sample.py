@@ -37,8 +37,8 @@ class Side:
     rejected: Counter[str] = field(default_factory=Counter)
     """By kind of cause."""
     examples: dict[str, str] = field(default_factory=dict)
-    periods: dict[tuple[object, object], list[int]] = field(default_factory=dict)
-    """By partition: the messages, and their earliest and latest timestamp."""
+    times: dict[object, list[int]] = field(default_factory=lambda: defaultdict(list))
+    """Kafka's timestamps, by partition."""
 
     def decode(
         self,
@@ -55,14 +55,16 @@ class Side:
             self.rejected[kind_of(cause)] += 1
             self.examples.setdefault(kind_of(cause), cause)
         for message, at in zip(chunk, times, strict=True):
-            period = self.periods.setdefault((message.topic(), message.partition()), [0, at, at])
-            period[:] = period[0] + 1, min(period[1], at), max(period[2], at)
+            self.times[message.topic(), message.partition()].append(at)
         return decoded
 
     @property
     def rate(self) -> float:
-        """Rows a millisecond."""
-        messages = sum((n - 1) / max(last - first, 1) for n, first, last in self.periods.values())
+        """Rows a millisecond, without the tenth at each end, where stragglers would stretch it."""
+        messages = sum(
+            0.8 * (len(times) - 1) / max(float(np.ptp(np.quantile(times, [0.1, 0.9]))), 1)
+            for times in self.times.values()
+        )
         return messages * self.rows / max(self.messages, 1)
 
 

@@ -16,11 +16,11 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 
 from streamproc.errors import StreamprocError
 from streamproc.kafka.registry import Writer
-from streamproc.kafka.secrets import hidden, resolved
 from streamproc.records.decoded import Unavailable
 from streamproc.records.documents import Parser
 from streamproc.records.settings import Registry
 from streamproc.records.values import Unreadable
+from streamproc.secrets import hidden, resolved
 
 FRAME = 5
 """A zero byte, then the schema's ID in four bytes."""
