@@ -46,7 +46,7 @@ def line(status: Status) -> str:
 
 def _flow(status: Status) -> Table:
     counts, delay = status.report.counts, status.report.label_delay.mean
-    table = Table.grid(padding=(0, 2), expand=True)
+    table = Table.grid(padding=(0, 5), expand=True)
     for _ in range(2):
         table.add_column()
         table.add_column(justify="right", style="bold")
