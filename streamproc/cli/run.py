@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from streamproc.cli import options
-from streamproc.cli.signals import stop_on_signals
+from streamproc.cli.signals import skip_teardown, stop_on_signals
 
 if TYPE_CHECKING:
     from streamproc.config import Settings
@@ -36,3 +36,5 @@ def run(
     memory.tune()
     with serve(settings) as observer:
         Worker(settings, observer).run(stop, exit_when_idle)
+    if stop.is_set():
+        skip_teardown()

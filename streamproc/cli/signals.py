@@ -1,11 +1,13 @@
 """Stopping a long-running command."""
 
+import atexit
 import logging
 import os
 import signal
+import sys
 from threading import Event, Timer
 
-_SECONDS_TO_STOP = 8.0
+_SECONDS_TO_STOP = 7.0
 
 
 def stop_on_signals() -> Event:
@@ -26,3 +28,11 @@ def stop_on_signals() -> Event:
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, on_signal)
     return stop
+
+
+def skip_teardown() -> None:
+    """End with 0 before Python takes its objects apart. The deadline's thread cannot run then, and
+    a client whose brokers are down can take long.
+    """
+    atexit.register(os._exit, 0)
+    atexit.register(sys.stdout.flush)

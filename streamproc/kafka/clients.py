@@ -58,7 +58,23 @@ _SECURITY = ("security.", "sasl.", "ssl.")
 _NO_PROPERTIES = ("logger", "default.topic.config")
 """The Python client takes these for objects of its own."""
 
+
+class _SparseFailures(logging.Filter):
+    """While a broker is down, each client reports dozens of refused connections a second."""
+
+    quiet_until = 0.0
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if not record.getMessage().startswith("FAIL "):
+            return True
+        if time.monotonic() < self.quiet_until:
+            return False
+        self.quiet_until = time.monotonic() + 30
+        return True
+
+
 _log = logging.getLogger("streamproc.kafka.client")
+_log.addFilter(_SparseFailures())
 # One table of properties serves producers and consumers, and each would warn of the other's.
 _log.addFilter(lambda record: "will be ignored by this" not in record.getMessage())
 
