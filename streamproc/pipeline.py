@@ -260,4 +260,9 @@ def warm_up(settings: Settings) -> None:
     keys, times = keys_of([str(row) for row in range(size)]), np.zeros(size, np.int64)
     events = Events(keys, times, times, alternating, "xy", numbers, {"z": alternating})
     is_label = np.tile([False, True], size)
+    # A plug-in may refuse these rows, or take long over them. `miplosc` has all of its kernels.
+    own = {name: options for name, options in settings.models.items() if "plugin" not in options}
+    plugins = settings.models.keys() - own.keys()
+    first, *rest = ("miplosc" if name in plugins else name for name in settings.model_names)
+    settings = settings.model_copy(update={"model": first, "shadow_models": rest, "models": own})
     Pipeline(settings).process(Batch(is_label, events, Labels(keys, times, classes)))
