@@ -1,7 +1,5 @@
 import pickle
-import re
 from datetime import datetime
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +8,7 @@ from river import checks, evaluate, metrics
 import streamproc
 from streamproc import MiploscClassifier, Settings, StreamprocError, WaitClassifier, limits
 from streamproc.pipeline import Pipeline
+from testbed import manual
 from tests.batches import answers
 from tests.learners.steps import blobs
 
@@ -153,9 +152,8 @@ def test_it_goes_on_after_refusing_a_class_past_the_limit():
 
 
 def test_the_manuals_examples_run():
-    page = (Path(__file__).parent.parent / "docs" / "library.md").read_text(encoding="utf-8")
     names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    exec("\n".join(manual.blocks((manual.DOCS / "library.md").read_text(), "python")), names)
     assert names["score"].get() > 0.8
     assert names["result"].accuracy > names["result"].majority_accuracy + 0.1
     assert names["probabilities"] == {"worn": 1.0}

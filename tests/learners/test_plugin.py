@@ -1,6 +1,5 @@
 import json
 import pickle
-import re
 import sys
 import tomllib
 from pathlib import Path
@@ -19,19 +18,18 @@ from streamproc.config import Settings
 from streamproc.errors import StreamprocError
 from streamproc.learners.miplosc.learner import MiploscOptions
 from streamproc.learners.plugin.learner import PluginOptions
-from streamproc.pipeline import Pipeline
+from streamproc.pipeline import Pipeline, warm_up
 from streamproc.steps import PREDICT
+from testbed import manual
 from tests.batches import answers, learnable
 from tests.learners.steps import accuracy, blobs, delayed, drive
 
-DOCS = Path(__file__).parents[2] / "docs"
 TREE = {"plugin": "river.tree.HoeffdingTreeClassifier"}
 LOGISTIC = {"plugin": "river.linear_model.LogisticRegression"}
 
 
 def examples(language):
-    page = (DOCS / "plugins.md").read_text(encoding="utf-8")
-    return re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
+    return manual.blocks((manual.DOCS / "plugins.md").read_text(), language)
 
 
 class Recorder(base.Classifier):
@@ -81,7 +79,7 @@ def new(seed=0, **options):
 )
 def test_each_kind_of_model_learns_from_numbers_and_text(options):
     x, y = blobs(400, classes=2)
-    x = np.column_stack([abs(x), y])
+    x = np.column_stack([abs(x), y ^ (np.arange(400) % 41 == 7)])
     assert accuracy(drive(new(**options), delayed(x, y), categorical=[4]), y, since=200) > 0.9
 
 
@@ -196,12 +194,17 @@ def test_the_manuals_settings_work_in_evaluate(settings, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     Path("streamproc.toml").write_text(settings)
     np.savetxt("rows.csv", np.column_stack(blobs(700)), "%g", ",", header="a,b,c,d,y", comments="")
-    # Its 4,000 rows are there to compile kernels, and take a Python model seconds.
-    monkeypatch.setattr("streamproc.evaluation.offline.warm_up", lambda settings: None)
     done = CliRunner().invoke(app, "evaluate rows.csv --delay 50 --json", catch_exceptions=False)
     figures = json.loads(done.stdout)
     assert figures["model"] == tomllib.loads(settings)["model"]
     assert figures["accuracy"] > 0.8
+
+
+def test_a_plugin_is_not_tried_on_the_made_up_rows_that_compile_the_kernels():
+    counts_only = {"plugin": "sklearn.naive_bayes.MultinomialNB", "standardise": False}
+    settings = Settings(model="mine", models={"mine": counts_only})
+    warm_up(settings)
+    assert answers(Pipeline(settings), [{"id": 1, "a": 2}, (1, "ok"), {"id": 2}])[-1][0] == "ok"
 
 
 def test_the_manuals_built_in_learner_runs_and_is_recovered(tmp_path, monkeypatch):
@@ -218,9 +221,8 @@ def test_the_manuals_built_in_learner_runs_and_is_recovered(tmp_path, monkeypatc
     ("page", "schema"), [("plugins", PluginOptions), ("miplosc", MiploscOptions)]
 )
 def test_the_manual_lists_each_setting_with_its_default(page, schema):
-    text = (DOCS / f"{page}.md").read_text(encoding="utf-8")
-    table = text.partition("| Setting | Default |")[2].partition("\n\n")[0]
-    assert dict(re.findall(r"^\| `(\w+)` \| ?`?(.*?)`? \|", table, re.MULTILINE)) == {
+    [rows] = manual.tables(manual.sections(f"{page}.md")["Settings"])
+    assert {name: default for name, default, _ in rows} == {
         name: "" if field.is_required() else json.dumps(field.default)
         for name, field in schema.model_fields.items()
     }
