@@ -27,8 +27,12 @@ MOST_SENSORS = 2**16
 MOST_STREAMS = 4096
 """The first streams are watched one by one, as far as these bounds allow, and the rest as one."""
 _WINDOW_BLOCKS = 24
+_YOUTH = 2000
+"""Labels before classes are watched. A young model gives up recall of the commonest to learn."""
 
-_CLOCK = np.dtype([("events", "i8"), ("time", "i8"), ("rows", "i8"), ("due", "i8")])
+_CLOCK = np.dtype(
+    [("events", "i8"), ("time", "i8"), ("rows", "i8"), ("due", "i8"), ("labels", "i8")]
+)
 _TOGETHER = 0
 """The row of the streams that are watched as one. Stream `s` otherwise has row `s + 1`."""
 
@@ -85,7 +89,7 @@ class Drift(Stateful[Watch]):
         records: list[Record] = []
         step = -1
         while (step := _watch(self.arrays, steps, verdicts, step + 1)) < len(steps.label):
-            events, time, rows, _ = self.arrays.clock[0].tolist()
+            events, time, rows, *_ = self.arrays.clock[0].tolist()
             window = _WINDOW_BLOCKS * READINGS.block * max(rows, 1)
             now = Moment(events, time, window, int(verdicts.lag[step]))
             causes = {}
@@ -102,6 +106,7 @@ class Drift(Stateful[Watch]):
         watch = self.arrays
         for levels in (watch.by_stream, watch.by_class, watch.overall, watch.trails.labels):
             levels[:] = 0
+        watch.clock["labels"] = 0
 
     def conditions(self) -> dict[str, int]:
         """How many detectors find each unusual condition now."""
@@ -163,7 +168,9 @@ def _watch(watch: Watch, steps: Steps, verdicts: Verdicts, start: int) -> int:
             note_verdict(watch.trails, row, wrong > 0, verdicts.time[step])
             changed[0] = on_mistake(watch.overall[0], wrong)
             changed[1] = on_mistake(watch.by_stream[row], wrong)
-            changed[2] = on_mistake(watch.by_class[verdicts.truth[step]], wrong)
+            clock["labels"] += 1
+            by_class = watch.by_class[verdicts.truth[step]]
+            changed[2] = clock["labels"] > _YOUTH and on_mistake(by_class, wrong)
             is_news = changed[0] or changed[1] or changed[2]
         if is_news:
             return step

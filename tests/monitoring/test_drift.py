@@ -1,8 +1,11 @@
+from itertools import islice
+
 import numpy as np
 import pytest
 
 from streamproc import snapshot
 from streamproc.config import Settings
+from streamproc.demo.simulator import simulate
 from streamproc.monitoring import drift, incidents
 from streamproc.monitoring.scoring import Verdicts
 from streamproc.pipeline import Pipeline
@@ -110,6 +113,15 @@ def test_model_that_was_still_improving_is_caught_when_it_falls():
     improving = np.linspace(0.45, 0.1, 2000)
     assert incidents_among_mistakes(improving) == 0
     assert incidents_among_mistakes(np.append(improving, np.full(400, 0.55))) == 1
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_young_model_that_trades_one_class_for_the_others_raises_no_incident(seed):
+    records = [
+        (payload["id"], payload["label"]) if is_label else payload
+        for is_label, payload in islice(simulate(seed), 14_000)
+    ]
+    assert Pipeline(Settings(model="miplosc")).process(batch_of(records)).incidents == []
 
 
 @pytest.fixture(scope="module")
