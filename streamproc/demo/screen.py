@@ -13,7 +13,7 @@ from streamproc.monitoring.report import LAST_LABEL, MAJORITY, PUBLISHED, Report
 WIDTH = 80
 _BARS = "▁▂▃▄▅▆▇█"
 _TREND_WIDTH = 50
-_NOTHING = Score({})
+_NOTHING = Score()
 
 
 def panel(history: Sequence[Status], model: str, title: str = "Running") -> RenderableType:
