@@ -71,8 +71,8 @@ def readings(n, count=10):
     return {"device": f"p{n % 4}", "all": [{"id": f"e{n}-{k}", **reading()} for k in range(count)]}
 
 
-def sparse(n):
-    return {name: value for name, value in flat(n, nulls=0.02).items() if value is not None}
+def sparse(n, share=0.02):
+    return {name: value for name, value in flat(n, nulls=share).items() if value is not None}
 
 
 EVENTS = {
@@ -80,6 +80,7 @@ EVENTS = {
     "Default, with a text feature": (lambda n: flat(n, width=7) | {"mode": "ab"[n % 2]}, {}),
     "Default, 2% nulls": (partial(flat, nulls=0.02), {}),
     "Default, 2% of fields left out": (sparse, {}),
+    "Default, 30% of fields left out": (partial(sparse, share=0.3), {}),
     "Default, numbers as text": (lambda n: {k: str(v) for k, v in flat(n).items()}, {}),
     "ID in the key": (lambda n: message(reading(), key=b"e%d" % n), {}),
     "Telegraf": (

@@ -7,11 +7,11 @@ and no Python for each value. What an object gives does not depend on how it was
 import math
 import struct
 from collections import defaultdict, deque
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from itertools import chain, compress, starmap
 from operator import itemgetter
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -26,6 +26,8 @@ _TOO_MANY_ENTRIES = (
     f"an object or a list has more entries than the limit of {limits.ENTRIES:,}; "
     "add it to features.exclude"
 )
+_MANY_SHAPES = 64
+_Kind = TypeVar("_Kind")
 _Key = str | int
 _Keys = tuple[str, ...] | range
 
@@ -76,8 +78,22 @@ class Flattener:
         if depth > limits.NESTING:
             pieces.reject(rows, f"it is nested deeper than the limit of {limits.NESTING} levels")
         elif len(set(map(len, values))) > 1 or not self._alike(pieces, rows, values, prefix, depth):
-            for chosen, alike in _grouped(values, map(_keys, values)):
+            shapes = _grouped(values, map(_keys, values))
+            if _has_fewer_names(shapes):
+                self._by_name(pieces, rows, values, prefix, depth)
+                return
+            for chosen, alike in shapes.values():
                 self._alike(pieces, rows[chosen], alike, prefix, depth)
+
+    def _by_name(
+        self, pieces: Pieces, rows: Int64s, objects: Sequence[Any], prefix: str, depth: int
+    ) -> None:
+        """Read objects that each leave out other fields, as sensors that report changes do."""
+        owners = np.repeat(rows, list(map(len, objects)))
+        cells = list(chain.from_iterable(map(dict.values, objects)))
+        for name, (chosen, column) in _grouped(cells, chain.from_iterable(objects)).items():
+            if self._enters(prefix + name):
+                self._column(pieces, owners[chosen], column, prefix + name, depth)
 
     def _alike(
         self, pieces: Pieces, rows: Int64s, values: Sequence[Any], prefix: str, depth: int
@@ -121,7 +137,7 @@ class Flattener:
         """Read values of any kind that stand at the same path."""
         kinds = set(map(type, values))
         if len(kinds) > 1 and kinds & {dict, list}:
-            for chosen, alike in _grouped(values, map(type, values)):
+            for chosen, alike in _grouped(values, map(type, values)).values():
                 self._column(pieces, rows[chosen], alike, path, depth)
         elif kinds & {dict, list}:
             if kinds == {list}:
@@ -160,13 +176,20 @@ def _keys(container: dict[str, Any] | list[Any]) -> _Keys:
 
 
 def _grouped(
-    values: Sequence[Any], kinds: Iterable[Hashable]
-) -> Iterator[tuple[list[int], list[Any]]]:
+    values: Sequence[Any], kinds: Iterable[_Kind]
+) -> dict[_Kind, tuple[list[int], list[Any]]]:
     """The positions and the values of each kind."""
     groups = defaultdict(list)
     for position, kind in enumerate(kinds):
         groups[kind].append(position)
-    return ((chosen, [values[position] for position in chosen]) for chosen in groups.values())
+    return {kind: (chosen, [values[at] for at in chosen]) for kind, chosen in groups.items()}
+
+
+def _has_fewer_names(shapes: Collection[_Keys]) -> bool:
+    """Whether these are objects with far fewer names than ways to combine them."""
+    if len(shapes) < _MANY_SHAPES or any(isinstance(keys, range) for keys in shapes):
+        return False
+    return 3 * len(set(chain.from_iterable(shapes))) < min(len(shapes), limits.FEATURES)
 
 
 def _picked(containers: Sequence[Any], keys: Sequence[_Key]) -> Iterable[tuple[Any, ...]]:

@@ -1,6 +1,7 @@
 """Arbitrary bytes and JSON, through the decoders and the pipeline."""
 
 import json
+import random
 from collections import Counter
 
 import numpy as np
@@ -88,6 +89,18 @@ def test_what_a_message_gives_does_not_depend_on_its_batch(config, batch, side):
     codecs = Codecs(config)
     alone = [outcomes(side, [each], codecs)[0] for each in batch]
     assert outcomes(side, batch, codecs) == alone
+
+
+def test_messages_that_each_leave_out_other_fields_give_what_they_give_alone():
+    generator, codecs = random.Random(0), Codecs(Settings(features={"exclude": "b"}))
+    cells = [1, 2.5, None, True, "7", "ERR", [1, "x"], {"c": 1}, {"d": None}, [{"r": 1}]]
+
+    def sparse(names):
+        return {name: generator.choice(cells) for name in names if generator.random() < 0.5}
+
+    batch = [message({"id": n, **sparse([*"abcdefg", "a.c"])}) for n in range(300)]
+    alone = [outcomes("events", [each], codecs)[0] for each in batch]
+    assert outcomes("events", batch, codecs) == alone
 
 
 @given(mappings, st.lists(batches, min_size=1, max_size=3))
