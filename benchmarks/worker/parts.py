@@ -10,20 +10,21 @@ from benchmarks.worker.bench import RIVALS, Bench, Rows, thousands
 from benchmarks.worker.traffic import Size, backlog, new_app, recorded
 
 USUAL = Size()
-ALL_WAITING = Size(events=300_000, delay=300_000)
-MANY_SHARDS = Size(shards=48, events=150_000)
+LONG = Size(events=10 * USUAL.events)
+ALL_WAITING = LONG._replace(delay=LONG.events)
+MANY_SHARDS = Size(shards=48, events=120_000)
 SIZES = {
     "Usual": USUAL,
-    "10 times as long": Size(events=10 * USUAL.events),
-    "Every label after the last event": ALL_WAITING,
+    "10 times as long": LONG,
+    "The same, with every label after the last event": ALL_WAITING,
     "2 features": Size(features=2),
     "80 features": Size(features=80, events=20_000),
-    "1,000 features": Size(features=1000, events=3000),
+    "1,000 features": Size(features=1000, events=2500),
     "20 classes": Size(classes=20, events=20_000),
-    "100 classes": Size(classes=100, events=10_000),
+    "100 classes": Size(classes=100, events=6000),
     "1 stream": Size(streams=1),
-    "100,000 streams": Size(streams=100_000, events=120_000),
-    "10 shards": Size(shards=10, events=100_000),
+    "100,000 streams": Size(streams=100_000, events=100_000),
+    "10 shards": Size(shards=10),
     "48 shards": MANY_SHARDS,
 }
 PROJECTED_RATE = 1_000_000
@@ -72,7 +73,7 @@ def sizes(bench: Bench) -> Rows:
 
 def pair(bench: Bench) -> Rows:
     """One worker against two, on a backlog in 2 shards. The broker shares their cores."""
-    traffic = bench.traffic(Size(events=200_000, shards=2))
+    traffic = bench.traffic(Size(events=160_000, shards=2))
     events = traffic.size.events
     yield "Model", "Workers", "Events a second", "CPU µs an event"
     for model in bench.headliners:
@@ -84,7 +85,7 @@ def pair(bench: Bench) -> Rows:
 
 def latency(bench: Bench) -> Rows:
     """From producing an event to reading its committed prediction, in ms."""
-    loads = {10_000: Size(events=150_000), 50: Size(events=250, delay=50)}
+    loads = {10_000: Size(events=120_000), 50: Size(events=250, delay=50)}
     times = "Median", "99th percentile", "Most"
     yield "Model", "Events a second", *times, "Took a snapshot", "CPU, % of a core"
     for model in bench.headliners:
@@ -110,35 +111,35 @@ def sizing(bench: Bench) -> Rows:
 
 def _sizing(bench: Bench, model: str) -> dict[str, float]:
     """Each unit cost is the difference between two backlogs that differ in that one respect."""
-    crowded, apart = Size(strangers=5), MANY_SHARDS._replace(copartitioned=True)
-    usual, with_strangers, shared, copartitioned, waiting = (
-        bench.costs(size, [model])[0] for size in (USUAL, crowded, MANY_SHARDS, apart, ALL_WAITING)
-    )
-    more_shards = MANY_SHARDS.shards - 1
-    stranger = (with_strangers.total - usual.total) / crowded.strangers
-    shard_megabytes = (copartitioned.peak_megabytes - usual.peak_megabytes) / more_shards
-    waiting_megabytes = waiting.peak_megabytes - usual.peak_megabytes
-    waiting_bytes = 2**20 * waiting_megabytes / bench.scaled(ALL_WAITING).delay
-    workers = math.ceil(PROJECTED_RATE * usual.total / 1e6 / PROJECTED_LOAD)
-    return {
-        "Measured: an event with its label, µs": usual.total,
-        "Measured: a label for another worker's event, µs": stranger,
-        "Measured: a label offered to one more shard, µs": (shared.total - copartitioned.total)
-        / more_shards,
-        "Measured: an event with its label in 48 copartitioned shards, µs": copartitioned.total,
-        "Measured: a worker with one shard, MB": round(usual.peak_megabytes),
-        "Measured: one more shard, MB": shard_megabytes,
-        "Measured: a waiting event, in peak memory, bytes": round(waiting_bytes),
-        "**Projected**: copartitioned workers, each with a core and a shard": workers,
-        "**Projected**: their memory with no event waiting, GB": (
-            workers * usual.peak_megabytes / 2**10
-        ),
-        "**Projected**: more memory for each minute of label delay, GB": (
-            60 * PROJECTED_RATE * waiting_bytes / 2**30
-        ),
-        "**Projected**: the most events a second without `copartitioned`": thousands(
-            1e6 * PROJECTED_LOAD / stranger
-        ),
+
+    def cost(size: Size) -> jobs.Cost:
+        return bench.costs(size, [model])[0]
+
+    # Only a long backlog fills the client's buffers, and outlasts a shard's one-time costs.
+    event, _, megabytes = cost(LONG)
+    crowded = Size(strangers=5)
+    stranger = (cost(crowded).total - cost(USUAL).total) / crowded.strangers
+    copartitioned = cost(MANY_SHARDS._replace(copartitioned=True)).total
+    offer = (cost(MANY_SHARDS).total - copartitioned) / (MANY_SHARDS.shards - 1)
+    waiting = (cost(ALL_WAITING).peak_megabytes - megabytes) / bench.scaled(ALL_WAITING).delay
+    workers = math.ceil(PROJECTED_RATE * event / 1e6 / PROJECTED_LOAD)
+    ceiling = thousands(1e6 * PROJECTED_LOAD / stranger)
+    measured = {
+        "an event with its label, µs": event,
+        "a label for another worker's event, µs": stranger,
+        "a label offered to one more shard, µs": offer,
+        "an event with its label in 48 copartitioned shards, µs": copartitioned,
+        "a worker with one shard, peak MB": round(megabytes),
+        "a waiting event, bytes of peak memory": round(2**20 * waiting),
+    }
+    projected = {
+        "copartitioned workers, each with a core and a shard": workers,
+        "their memory with few events waiting, GB": workers * megabytes / 2**10,
+        "more memory for each minute of label delay, GB": 60 * PROJECTED_RATE * waiting / 2**10,
+        "the most events a second without `copartitioned`": ceiling,
+    }
+    return {f"Measured: {name}": value for name, value in measured.items()} | {
+        f"**Projected**: {name}": value for name, value in projected.items()
     }
 
 

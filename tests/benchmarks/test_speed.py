@@ -32,9 +32,9 @@ def test_the_sizing_recovers_the_unit_costs_behind_its_measurements():
         def costs(self, size, models):
             offers = 0 if size.copartitioned else size.shards - 1
             waiting = size.delay if size.delay == size.events else 0
-            megabytes = 200 + 3 * (size.shards - 1) + 512 * waiting / 2**20
+            megabytes = 200 + 512 * waiting / 2**20
             return [Cost(13 + 2 * size.strangers + 0.25 * offers, {}, megabytes)]
 
     _, *rows = parts.sizing(Linear("", models=["miplosc"]))
-    measured, projected = [13, 2, 0.25, 13, 200, 3, 512], [19, 3.7, 28.6, 350_000]
+    measured, projected = [13, 2, 0.25, 13, 200, 512], [19, 3.7, 28.6, 350_000]
     assert [round(value, 2 if value < 1 else 1) for _, value in rows] == measured + projected
