@@ -110,19 +110,19 @@ def _rows(
 
 def _is_all_data(columns: Columns, found: Layout, last_line: str) -> bool:
     """Whether `_sound` would keep every row without a close look."""
-    ends = {text.strip() for text in set(columns.raw(found.names[-1]))}
-    return not ends & {"", found.names[-1]} and not _TOTAL_NAME.search(last_line)
+    ends = set(map(_plain, set(columns.raw(found.names[-1]))))
+    return not ends & {"", _plain(found.names[-1])} and not _TOTAL_NAME.search(last_line)
 
 
 def _sound(chunk: Sequence[Row], found: Layout, notes: Notes) -> list[Row]:
     """The rows that are data. Only a row with an odd length, start or end needs a close look."""
     width = len(found.names)
-    odd = {"", found.names[-1]}
+    odd = {"", _plain(found.names[-1])}
     kept = []
     broken = 0
     for row in chunk:
         cells = row[1]
-        usual = len(cells) == width and cells[-1].strip() not in odd and cells[0][:2] != "# "
+        usual = len(cells) == width and _plain(cells[-1]) not in odd and cells[0][:2] != "# "
         if usual or not (fault := _fault(cells, found)):
             kept.append(row)
         else:
@@ -145,13 +145,22 @@ def _is_total(rows: Sequence[Row]) -> bool:
     return bool(named) and sum(cells[0] == name for _, cells in rows) == 1
 
 
+def _is_header(cells: Cells, found: Layout) -> bool:
+    """A class may be named as its column is, so the last name alone does not make a header."""
+    ours, theirs = ([_plain(text) for text in row if text] for row in (cells, found.names))
+    return ours == theirs or (ours[-1] == theirs[-1] and bool(layout.words(cells, found.numeric)))
+
+
+def _plain(text: str) -> str:
+    return text.strip().casefold()
+
+
 def _fault(cells: Cells, found: Layout) -> str | None:
     width, filled = len(found.names), extent(cells)
     if not filled:
         return _EMPTY
     is_comment = cells[0].startswith("# ") and found.numeric
-    is_header = cells[filled - 1].strip() == found.names[-1]
-    if (is_comment or is_header) and not any(map(is_number, cells)):
+    if (is_comment or _is_header(cells[:filled], found)) and not any(map(is_number, cells)):
         return _NOT_DATA
     if filled == 1 < width - 1 and not is_number(cells[0]):
         return _NOT_DATA

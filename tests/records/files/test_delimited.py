@@ -54,6 +54,7 @@ SAME_TABLE = {
     "titles": f"Press 2,,,,\nExported 2024-03-01\n\n{CLEAN}",
     "units": f"{HEADER}\nkN,1/min,,°C,\n{BODY}",
     "commented header": f"# {CLEAN}",
+    "header repeated in capitals": f"{CLEAN}{HEADER.upper()}\n",
     "two rows of names": f"Sensor,Sensor,Job,Sensor,Result\n{CLEAN}",
     "comments": f"{CLEAN}# stopped, by hand, at noon, as planned, today\n",
     "empty rows": CLEAN.replace("\n", "\n\n,,,,\n"),
@@ -140,6 +141,10 @@ def test_sign_in_every_row_s_text_is_no_separator_or_quote(read, text):
     rows = read("text,x,label\n" + f"{text},1,a\ndogs',2,b\n" * 2 + f"{text},1,a\n" * 20).rows
     assert (len(rows), rows[0]) == (24, {"text": text, "x": 1, "label": "a"})
     assert read("text,x,label\n" + f"{text},1,a\n" * 20).rows[0] == rows[0]
+
+
+def test_class_may_be_named_as_its_column_is(read):
+    assert len(read("mode,Worn\n" + "rough,worn\nfinish,ok\n" * 9).rows) == 18
 
 
 def test_columns_may_be_aligned_with_spaces(read):
