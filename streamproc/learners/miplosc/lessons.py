@@ -42,7 +42,10 @@ class Lessons(NamedTuple):
 class Past(NamedTuple):
     scaler: Scaler
     filled: Float32s
-    """By slot: the row as it was predicted, so that it is learned with the same gaps filled."""
+    """By slot: the row as it was predicted, so that it is learned with the same gaps filled.
+
+    A category is its code. A number is standardised, since float32 would blur one like 1e9 + 3.
+    """
 
 
 class Preparer(Stateful[Past]):
@@ -67,15 +70,23 @@ class Preparer(Stateful[Past]):
 @kernel
 def _prepare(past: Past, steps: Steps, categorical: Int64s, row: Float64s, out: Lessons) -> None:
     for step, label in enumerate(steps.label):
-        x, kept = steps.x[step], past.filled[steps.slot[step]]
+        x, kept, point = steps.x[step], past.filled[steps.slot[step]], out.point[step]
+        out.label[step] = label
         if label == PREDICT:
             observe(past.scaler, steps.stream[step], x, row)
+            standardise(past.scaler, row, point)
             for column in range(len(row)):
+                kept[column] = point[column]
+            for column in categorical:
                 kept[column] = row[column]
         else:
             for column in range(len(row)):
+                row[column] = x[column]
+            for column in categorical:
                 row[column] = kept[column] if math.isnan(x[column]) else x[column]
-        out.label[step] = label
-        standardise(past.scaler, row, out.point[step])
+            standardise(past.scaler, row, point)
+            for column in range(len(row)):
+                if math.isnan(row[column]) and not math.isnan(kept[column]):
+                    point[column] = kept[column]
         for index, column in enumerate(categorical):
             out.codes[step, index] = NO_CODE if math.isnan(row[column]) else int(row[column])
