@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 from threading import Thread
 
 from confluent_kafka.schema_registry import SchemaRegistryClient, topic_subject_name_strategy
@@ -34,10 +35,10 @@ _TYPES = {
 def apicurio():
     """The port of a new registry that keeps its schemas in memory."""
     artifact = f"-Dartifact=io.apicurio:apicurio-registry-app:{VERSION}:tar.gz:all"
-    [jar] = from_maven(f"apicurio-{VERSION}", "dependency:unpack", artifact).glob("*-runner.jar")
+    [archive] = from_maven(f"apicurio-app-{VERSION}", "dependency:copy", artifact).iterdir()
     port = free_port()
     command = ["java", "-Xmx400m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
-    command += ["-Dquarkus.http.host=127.0.0.1", f"-Dquarkus.http.port={port}", "-jar", jar]
+    command += ["-Dquarkus.http.host=127.0.0.1", f"-Dquarkus.http.port={port}", "-jar"]
 
     def is_up():
         if process.poll() is not None:
@@ -46,15 +47,15 @@ def apicurio():
         with suppress(OSError):
             return _ask(port, "GET", "/subjects")[0] == 200
 
-    with (
-        tempfile.TemporaryFile("w+") as log,
-        subprocess.Popen(command, stdout=log, stderr=log) as process,
-    ):
-        try:
-            wait_for(is_up)
-            yield port
-        finally:
-            process.kill()
+    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile("w+") as log:
+        subprocess.run(["tar", "-xzf", archive, "-C", folder], check=True)
+        command += Path(folder).glob("*-runner.jar")
+        with subprocess.Popen(command, stdout=log, stderr=log) as process:
+            try:
+                wait_for(is_up)
+                yield port
+            finally:
+                process.kill()
 
 
 def _ask(port, method, path, body=None):
