@@ -173,7 +173,9 @@ def test_missing_values_and_constant_columns_do_little_harm(name):
     assert accuracy(drive(new(name), delayed(x, y)), y, since=500) > 0.85
 
 
-@pytest.mark.parametrize(("row", "spike"), [(0, 1e308), (2, 4294967284), (700, -1e308)])
+@pytest.mark.parametrize(
+    ("row", "spike"), [(0, 1e308), (2, 4294967284), (700, -1e308), (900, 4294967284)]
+)
 def test_one_spike_costs_under_half_a_point(built_in, row, spike):
     x, y = blobs(5000, width=2, classes=2)
     x[:, 0] = np.random.default_rng(1).normal(size=len(y)) + 4 * y

@@ -11,6 +11,7 @@ from streamproc.arrays import Array, Float32s, Float64s, Int32s, grown
 from streamproc.compiled import inline_kernel
 from streamproc.learners.miplosc.approximations import Single, exp, f32, log
 from streamproc.learners.miplosc.branches import Indices
+from streamproc.learners.scaling import FENCE
 
 LEVELS = 64
 """A leaf tells this many levels of a category apart. Codes beyond it wrap around."""
@@ -19,6 +20,8 @@ VARIANCE_PRIOR = 1e-3
 VARIANCE_FLOOR = 1e-6
 SLOWEST_RATE = 1e-5
 """Smaller moves of a mean would be lost in float32."""
+SPIKE_REACH = 2.0
+"""A value on the fence counts as at most this far from its class's mean, so as not to blur it."""
 IMPOSSIBLE = f32(-1e30)
 
 
@@ -172,9 +175,9 @@ def _fit_gaussians(leaves: Leaves, leaf: int, label: int, numbers: Float32s, wei
     padding = f32(VARIANCE_FLOOR) + f32(VARIANCE_PRIOR) * step
     mean, variance = leaves.mean[leaf, label], leaves.variance[leaf, label]
     precision = leaves.precision[leaf, label]
-    logs = f32(0)
+    logs, reach = f32(0), f32(SPIKE_REACH if rate < 1 else 2 * FENCE)
     for column in range(len(numbers)):
-        deviation = numbers[column] - mean[column]
+        deviation = _tamed(numbers[column], mean[column], reach) - mean[column]
         spread = (f32(1) - rate) * (variance[column] + rate * deviation * deviation)
         mean[column] += rate * deviation
         variance[column], precision[column] = spread, f32(1) / (spread + padding)
@@ -182,5 +185,10 @@ def _fit_gaussians(leaves: Leaves, leaf: int, label: int, numbers: Float32s, wei
     leaves.log_peak[leaf, label] = log(f32(leaves.weight[leaf, label])) - f32(0.5) * logs
     low, high = leaves.low[leaf, label], leaves.high[leaf, label]
     for column in range(len(numbers)):
-        low[column] = min(low[column], numbers[column])
-        high[column] = max(high[column], numbers[column])
+        value = _tamed(numbers[column], mean[column], reach)
+        low[column], high[column] = min(low[column], value), max(high[column], value)
+
+
+@inline_kernel
+def _tamed(value: Single, mean: Single, reach: Single) -> Single:
+    return min(max(value, mean - reach), mean + reach) if abs(value) >= f32(FENCE) else value
