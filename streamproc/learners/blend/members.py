@@ -10,12 +10,12 @@ from streamproc.learners.blend.trees import Trees
 
 # span, recency, replays, young replays, rate, hidden boost, decay, averaging, scale
 HABITS = {
-    "context": Habits(SPAN, 2, 3, 3, 0.03, 1.0, 1e-3, 300, 0.3, context=True),
-    "context_curves": Habits(SPAN, 2, 2, 2, 0.03, 1.5, 5e-4, 300, 0.3, context=True, curves=True),
-    "steady_curves": Habits(SPAN, 2, 4, 16, 0.03, 4.0, 3e-4, 300, 0.5, curves=True),
-    "recent_curves": Habits(1000, 3, 3, 3, 0.015, 4.0, 5e-5, 50, 1.0, curves=True),
+    "context": Habits(SPAN, 2, 2, 6, 0.03, 1.0, 1e-3, 300, 0.3, context=True),
+    "context_curves": Habits(SPAN, 2, 1, 3, 0.03, 1.5, 5e-4, 300, 0.3, context=True, curves=True),
+    "steady_curves": Habits(SPAN, 1, 3, 12, 0.03, 4.0, 3e-4, 1500, 0.5, curves=True),
+    "recent_curves": Habits(1200, 3, 3, 3, 0.025, 2.0, 5e-5, 80, 1.0, curves=True),
     "recent": Habits(2000, 4, 8, 8, 0.04, 4.0, 2e-5, 100, 1.0),
-    "smooth": Habits(2000, 4, 2, 2, 0.01, 1.0, 2e-3, 100, 0.3),
+    "smooth": Habits(1000, 4, 1, 4, 0.008, 1.0, 2e-3, 100, 0.3),
     "quick": Habits(400, 2, 2, 6, 0.012, 1.0, 1e-3, 1, 1.0),
 }
 

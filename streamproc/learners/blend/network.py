@@ -64,6 +64,9 @@ class Network(NamedTuple):
     habits: Habits
     seed: UInt64s
     random: UInt64s
+    start: Table
+    """The first weights of the bias and of each number. Decay leads back to them: at 0, where a
+    long spell of noise would take them, a network can never learn again."""
     live: Weights
     averaged: Weights
     embeddings: Table
@@ -77,40 +80,48 @@ class Network(NamedTuple):
     def empty(cls, habits: Habits, seed: int, purpose: int) -> "Network":
         nothing = np.zeros(0, np.float32)
         weights = Weights(lanes.table(), lanes.table(), nothing)
-        random = generator(seed, purpose), generator(seed, purpose)
         return cls(
-            habits, *random, weights, weights, lanes.table(), np.zeros(0, np.int32), *[nothing] * 2
+            habits,
+            seed=generator(seed, purpose),
+            random=generator(seed, purpose),
+            start=lanes.table(),
+            live=weights,
+            averaged=weights,
+            embeddings=lanes.table(),
+            sources=np.zeros(0, np.int32),
+            inputs=nothing,
+            error=nothing,
         )
 
     def grown(self, layout: Layout, shape: Shape) -> "Network":
         numbers = len(layout.numbers if self.habits.context else layout.values)
         inputs = 1 + numbers * (3 if self.habits.curves else 1)
+        start = self._extended(self.start, 1, self.habits.scale / 2)
+        start = self._extended(start, 1 + numbers, self.habits.scale / (1 + numbers) ** 0.5)
         return self._replace(
-            live=self._widened(self.live, numbers, shape.classes),
-            averaged=self._widened(self.averaged, numbers, shape.classes),
+            start=start,
+            live=self._widened(self.live, start, shape.classes),
+            averaged=self._widened(self.averaged, start, shape.classes),
             embeddings=grown(self.embeddings, layout.levels(shape.streams)),
             sources=grown(self.sources, inputs),
             inputs=grown(self.inputs, inputs, fill=1),
             error=grown(self.error, shape.classes),
         )
 
-    def _widened(self, weights: Weights, numbers: int, classes: int) -> Weights:
-        def extended(layer: Table, rows: int, scale: float, stride: int = 1) -> Table:
-            if rows <= len(layer):
-                return layer
-            wider = grown(layer, rows)
-            fresh = wider[len(layer) :: stride]
-            random = np.random.default_rng([int(self.seed[0]), len(layer), rows, stride])
-            fresh[:] = random.normal(scale=scale, size=fresh.shape)
-            return wider
+    def _widened(self, weights: Weights, start: Table, classes: int) -> Weights:
+        stride = 1 + KNOTS * self.habits.curves
+        hidden = grown(weights.hidden, 1 + (len(start) - 1) * stride)
+        for each in range(len(self.start), len(start)):
+            hidden[_own_row(each, stride)] = start[each]
+        output = self._extended(weights.output, classes, 0.5 / WIDTH**0.5, purpose=1)
+        return Weights(hidden, output, grown(weights.bias, classes))
 
-        scale, stride = self.habits.scale, 1 + KNOTS * self.habits.curves
-        hidden = extended(weights.hidden, 1, scale / 2)
-        return Weights(
-            extended(hidden, 1 + numbers * stride, scale / (1 + numbers) ** 0.5, stride),
-            extended(weights.output, classes, 0.5 / WIDTH**0.5),
-            grown(weights.bias, classes),
-        )
+    def _extended(self, table: Table, rows: int, scale: float, purpose: int = 0) -> Table:
+        if rows <= len(table):
+            return table
+        random = np.random.default_rng([int(self.seed[0]), purpose, len(table)])
+        fresh = random.normal(scale=scale, size=(rows - len(table), WIDTH))
+        return np.concatenate([table, fresh], dtype=np.float32)
 
     def vote(self, page: Page, votes: Float32s) -> None:
         _vote(self, page, votes)
@@ -134,6 +145,12 @@ def _vote(network: Network, page: Page, votes: Float32s) -> None:
             _learn(network, cells, categories, page.rows[place], page.labels[place])
         if learned % SETTLE_EVERY == 0 or learned < 4 * SETTLE_EVERY:
             _settle(network, learned)
+
+
+@inline_kernel
+def _own_row(each: int, stride: int) -> int:
+    """The row of `hidden` for a row of `start`."""
+    return max(1 + (each - 1) * stride, 0)
 
 
 @inline_kernel
@@ -210,6 +227,9 @@ def _settle(network: Network, learned: int) -> None:
     habits, live, averaged = network.habits, network.live, network.averaged
     keep = 1 - habits.decay * habits.rate * (1 + habits.replays) * SETTLE_EVERY
     pace = min(1, max(SETTLE_EVERY / habits.averaging, 4 * SETTLE_EVERY / learned))
+    for each in range(len(network.start)):
+        row = _own_row(each, 1 + KNOTS * habits.curves)
+        _add(live.hidden, row, spread(1 / keep - 1) * load(network.start, each))
     for layer, mean in ((live.hidden, averaged.hidden), (live.output, averaged.output)):
         for row in range(len(layer)):
             # The small term stops an unused weight from decaying into a slow, subnormal number.

@@ -12,15 +12,17 @@ from streamproc.learners.boosting.booster import Booster, advance, begin_refit, 
 from streamproc.learners.boosting.growth import Plan
 from streamproc.steps import PREDICT, Shape
 
-PLAN = Plan(rounds=30, depth=4, rate=0.25, bins=32, l2=1.0, least_hessian=0.1)
+PLAN = Plan(rounds=20, depth=4, rate=0.35, bins=32, l2=1.0, least_hessian=0.1)
 FIRST_FIT = 128
 INTERVAL = 2048
 """Labels between refits, once there have been twice as many."""
 USEFUL_WEIGHT = 0.15
-LONGEST_REST = 5
+LONGEST_REST = 6
 """In intervals."""
 WORK_A_LABEL = 100_000
 """Rows times cells times trees. A larger refit stretches its interval to keep to this."""
+MOST_CLASSES = 24
+"""Each class takes its own trees. With more, they cost more than the rest and earn no weight."""
 _CELLS = 256
 """The trees read only the start of a wider row."""
 _TABLE = 2**20
@@ -49,11 +51,12 @@ class Trees(NamedTuple):
     def review(self, window: Window, weight: float) -> None:
         """Between pages: begin a refit if one is due, and the trees' `weight` is worth it."""
         learned = int(window.learned[0])
-        if learned < self.due[0]:
+        if learned < self.due[0] or len(self.booster.refit.probability) > MOST_CLASSES:
             return
         interval = min(learned // 2, INTERVAL)
         self.rested[0] += 1
-        if weight >= USEFUL_WEIGHT or self.rested[0] >= LONGEST_REST or learned < 2 * INTERVAL:
+        # Early forests are cheap, and the labels that will judge them are still to come.
+        if weight >= USEFUL_WEIGHT or self.rested[0] >= LONGEST_REST or interval < INTERVAL:
             self.rested[0] = 0
             self.refits[0] += 1
             interval = max(interval, self._refit(window, min(learned, ROWS), interval))
@@ -66,7 +69,7 @@ class Trees(NamedTuple):
         rows, labels = window.rows[chosen, :cells].copy(), window.labels[chosen]
         classes = len(np.unique(labels))
         price = rows.size * PLAN.rounds * (classes if classes > 2 else 1) // WORK_A_LABEL
-        begin_refit(self.booster, rows, labels, np.zeros(0), max(interval, price) // 4)
+        begin_refit(self.booster, rows, labels, np.zeros(0), max(interval // 4, price // 2))
         return int(price)
 
 
