@@ -20,9 +20,11 @@ from statistics import geometric_mean
 
 import duckdb
 import numpy as np
+from typer.testing import CliRunner
 
 from benchmarks import streams
 from benchmarks.markdown import table
+from streamproc import cli
 from streamproc.config import Settings
 from streamproc.kafka.replay import Replay
 from streamproc.kafka.sender import new_producer
@@ -148,12 +150,13 @@ def formats_table(folder):
     return table(head, [[kind, *each] for kind, each in costs.items()])
 
 
-def python(arguments):
-    return subprocess.run([sys.executable, *arguments], check=True, capture_output=True).stdout
+def evaluate(file, model):
+    command = ["evaluate", str(file), "--model", model, "--json"]
+    return json.loads(CliRunner().invoke(cli.app, command, catch_exceptions=False).stdout)
 
 
 def evaluate_table(data, folder):
-    """What the command adds to its pipeline, apart from start-up and with it."""
+    """What the command adds to its pipeline. It runs in this process, so loading is left out."""
     files = {
         "electricity": streams.path(data, "electricity"),
         "200,000 rows of 8": generated(folder, 200_000, 8),
@@ -161,16 +164,14 @@ def evaluate_table(data, folder):
     }
     rows = []
     for model in MODELS:
-        command = ["-m", "streamproc", "evaluate", "--model", model, "--json"]
-        start_up = cpu(python, [*command, generated(folder, 10, 8)])
+        evaluate(generated(folder, 10, 8), model)
         for name, file in files.items():
             before = spent()
-            figures = json.loads(python([*command, file]))
+            figures = evaluate(file, model)
             whole = spent() - before
             pipeline = figures["cpu_us_per_event"] * figures["rows"] / 1e6
-            rows.append([name, f"`{model}`", pipeline, whole, (whole - start_up) / pipeline])
-    head = ["File", "Model", "Pipeline, s", "`evaluate`, s", "Ratio, less start-up"]
-    return table(head, rows)
+            rows.append([name, f"`{model}`", pipeline, whole, whole / pipeline])
+    return table(["File", "Model", "Pipeline, s", "`evaluate` after start-up, s", "Ratio"], rows)
 
 
 def start_up_table(data, folder):
@@ -186,6 +187,9 @@ def start_up_table(data, folder):
             for name in MODELS
         },
     }
+
+    def python(arguments):
+        subprocess.run([sys.executable, *arguments], check=True, capture_output=True)
 
     seconds = [cpu(python, arguments) for arguments in commands.values()]
     rows = [[name, each, each / seconds[0]] for name, each in zip(commands, seconds, strict=True)]
