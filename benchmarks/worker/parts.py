@@ -1,6 +1,7 @@
 """The worker's tables. docs/speed.md says how to read each."""
 
 import math
+from statistics import geometric_mean
 
 import numpy as np
 
@@ -39,12 +40,17 @@ def quix(bench: Bench) -> Rows:
         stream = streams.load(bench.data, "electricity")
         inputs[stream.name] = recorded(stream.x, stream.y)
     yield "Data", "Events", "Model", "Worker", "River's model", "Quix Streams", "Times as fast"
+    costs = {model: [] for model in bench.headliners}
     for name, traffic in inputs.items():
         with backlog(bench.brokers, traffic) as app:
             for model in bench.headliners:
                 ours = jobs.worker(app, traffic, model).total
                 theirs = jobs.quix(app, traffic, RIVALS[model]).total
+                costs[model].append((ours, theirs))
                 yield name, traffic.size.events, model, ours, RIVALS[model], theirs, theirs / ours
+    for model, pairs in costs.items() if len(inputs) > 1 else ():
+        ours, theirs = map(geometric_mean, zip(*pairs, strict=True))
+        yield "**Geometric mean**", "", model, ours, RIVALS[model], theirs, theirs / ours
 
 
 def stages(bench: Bench) -> Rows:

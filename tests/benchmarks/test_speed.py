@@ -1,7 +1,11 @@
 """The speed benchmark is too slow to run here. These keep it in step with what it measures."""
 
 import re
+from contextlib import nullcontext
 from pkgutil import resolve_name
+from types import SimpleNamespace
+
+import numpy as np
 
 from benchmarks import speed
 from benchmarks.worker import parts, worker_job
@@ -38,3 +42,14 @@ def test_the_sizing_recovers_the_unit_costs_behind_its_measurements():
     _, *rows = parts.sizing(Linear("", models=["miplosc"]))
     measured, projected = [13, 2, 0.25, 13, 200, 512], [19, 3.7, 28.6, 350_000]
     assert [round(value, 2 if value < 1 else 1) for _, value in rows] == measured + projected
+
+
+def test_the_headline_is_the_geometric_mean_over_the_data_sets(monkeypatch, tmp_path):
+    ours, theirs = iter([10.0, 40.0]), iter([90.0, 160.0])
+    stream = SimpleNamespace(name="recorded", x=np.zeros((5, 2)), y=np.zeros(5))
+    monkeypatch.setattr(parts.streams, "load", lambda *_: stream)
+    monkeypatch.setattr(parts, "backlog", lambda *_: nullcontext())
+    monkeypatch.setattr(parts.jobs, "worker", lambda *_: Cost(next(ours), {}, 0))
+    monkeypatch.setattr(parts.jobs, "quix", lambda *_: Cost(next(theirs), {}, 0))
+    table = Bench("", tmp_path, ["miplosc"], scale=0.001).table(parts.quix)
+    assert table.endswith("| **Geometric mean** |  | `miplosc` | 20.0 | bagging | 120.0 | 6.0 |")
