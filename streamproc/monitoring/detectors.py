@@ -62,7 +62,7 @@ class Test(NamedTuple):
 
 
 READINGS = Test(32, settling=16, memory=1024, patience=64, slack=2.0)
-MISTAKES = Test(64, settling=8, memory=32, patience=32, slack=0.75)
+MISTAKES = Test(64, settling=8, memory=32, patience=32, slack=0.6)
 
 _PROOF = 9.0
 _MOST_FROM_A_BLOCK = 3.0

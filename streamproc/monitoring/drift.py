@@ -28,7 +28,7 @@ MOST_STREAMS = 4096
 """The first streams are watched one by one, as far as these bounds allow, and the rest as one."""
 _WINDOW_BLOCKS = 24
 _YOUTH = 2000
-"""Labels before classes are watched. A young model gives up recall of the commonest to learn."""
+"""Labels before mistakes are watched. A young model's are no guide to what is usual."""
 
 _CLOCK = np.dtype(
     [("events", "i8"), ("time", "i8"), ("rows", "i8"), ("due", "i8"), ("labels", "i8")]
@@ -164,13 +164,14 @@ def _watch(watch: Watch, steps: Steps, verdicts: Verdicts, start: int) -> int:
                 changed[column] = on_reading(watch.sensors[row, column], steps.x[step, column])
                 is_news |= changed[column]
         elif verdicts.truth[step] != NO_CLASS:
+            clock["labels"] += 1
+            if clock["labels"] <= _YOUTH:
+                continue
             wrong = float(verdicts.wrong[step])
             note_verdict(watch.trails, row, wrong > 0, verdicts.time[step])
             changed[0] = on_mistake(watch.overall[0], wrong)
             changed[1] = on_mistake(watch.by_stream[row], wrong)
-            clock["labels"] += 1
-            by_class = watch.by_class[verdicts.truth[step]]
-            changed[2] = clock["labels"] > _YOUTH and on_mistake(by_class, wrong)
+            changed[2] = on_mistake(watch.by_class[verdicts.truth[step]], wrong)
             is_news = changed[0] or changed[1] or changed[2]
         if is_news:
             return step

@@ -110,7 +110,7 @@ def test_steady_rate_of_mistakes_is_no_incident(chance):
 
 
 def test_model_that_was_still_improving_is_caught_when_it_falls():
-    improving = np.linspace(0.45, 0.1, 2000)
+    improving = np.linspace(0.8, 0.1, 4000)
     assert incidents_among_mistakes(improving) == 0
     assert incidents_among_mistakes(np.append(improving, np.full(400, 0.55))) == 1
 
