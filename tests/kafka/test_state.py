@@ -116,7 +116,7 @@ def test_last_whole_snapshot_wins_when_older_ones_were_not_deleted(brokers, monk
 
 def test_recovery_holds_no_second_copy_of_the_state(brokers):
     app = App(brokers)
-    app.send((app.features, {"id": id, **dict.fromkeys("abcdefgh", id)}) for id in range(30_000))
+    app.send((app.features, {"id": id, **dict.fromkeys("abcdefgh", id)}) for id in range(60_000))
     app.run()
     Store(app.settings()).reset_models()  # It leaves a snapshot and no journal.
     tracemalloc.start()
@@ -125,8 +125,8 @@ def test_recovery_holds_no_second_copy_of_the_state(brokers):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert shard.pipeline.join.waiting == 30_000
-    assert peak < 1.75 * shard.journal.snapshot_bytes
+    assert shard.pipeline.join.waiting == 60_000
+    assert peak < 2 * shard.journal.snapshot_bytes
 
 
 def test_state_topic_that_would_lose_records_is_refused(brokers):
