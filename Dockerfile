@@ -2,13 +2,11 @@ FROM python:3.11.13-slim-bookworm AS base
 ENV PATH=/opt/streamproc/venv/bin:$PATH
 
 FROM base AS build
-# Optional parts to install, with commas, such as "avro,protobuf".
-ARG EXTRAS=""
 WORKDIR /source
 COPY pyproject.toml README.md ./
 COPY streamproc streamproc
 RUN python -m venv /opt/streamproc/venv \
-    && /opt/streamproc/venv/bin/pip install --no-cache-dir ".${EXTRAS:+[$EXTRAS]}"
+    && /opt/streamproc/venv/bin/pip install --no-cache-dir ".[avro,protobuf,json-schema]"
 COPY deploy/docker /opt/streamproc
 # Compile outside /source: the cache is keyed by the path of the installed package.
 WORKDIR /opt/streamproc

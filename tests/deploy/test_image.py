@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import subprocess
+import tomllib
 
 import pytest
 
@@ -43,6 +44,14 @@ def test_the_build_is_given_the_files_that_it_copies_and_no_others():
     assert "*" in ignored
     assert {line[1:] for line in ignored if line.startswith("!")} == sources
     assert all((ROOT / source).exists() for source in sources)
+
+
+def test_the_image_installs_every_extra_that_is_for_users():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    installed = re.search(r'pip install .*"\.\[(.+)\]"', " ".join(instructions("RUN")))[1]
+    assert set(installed.split(",")) == extras.keys() - {"test", "lint"}
 
 
 def test_the_entry_point_gives_numba_a_writable_copy_of_the_kernels(entry_point, tmp_path):
