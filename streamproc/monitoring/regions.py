@@ -1,7 +1,7 @@
 """Where a stream's mistakes part from the other streams': TW-CDM's drift region, for any model.
 
-The paper warps running accuracies. These curves count the mistakes beyond each stream's usual
-rate, so that streams of unequal difficulty can be compared.
+The paper warps accuracies since the start of a chunk. These curves are of the mistakes in a moving
+window, which places the start better, less each stream's usual rate, since some are harder.
 """
 
 from typing import NamedTuple
@@ -15,7 +15,9 @@ from streamproc.learners.twcdm.warping import Warping, drift_region
 LABELS = 512
 """A fall takes about half as many to prove, so these reach back before it began."""
 _LABELS_A_TIME = 16
-_SHORTEST = 64
+_WINDOW = 64
+_LEAST_EXCESS = 0.1
+"""How much higher the rate of mistakes must be in the region than the others' is."""
 _MOST_OTHERS = 32
 
 
@@ -45,7 +47,7 @@ class Trails(NamedTuple):
         own = self._in_order(row) - usual[row]
         reference = np.mean([self._in_order(other) - usual[other] for other in others], axis=0)
         run = max(_warped_runs(own, reference), key=lambda run: own[run].sum())
-        if len(run) < _SHORTEST or own[run].sum() <= 0:
+        if len(run) < _WINDOW or (own - reference)[run].mean() < _LEAST_EXCESS:
             return None
         # The newest labels have overwritten the time of the very oldest.
         places = self.labels[row] + np.maximum(run[[0, -1]], _LABELS_A_TIME)
@@ -74,7 +76,8 @@ def warm_up() -> None:
 def _warped_runs(own: Float64s, other: Float64s) -> list[Array]:
     """The unbroken stretches of the region."""
     points = np.empty(len(own), np.int32)
-    curves = np.cumsum([own, other], axis=1, dtype=np.float32)
+    sums = [np.convolve(each, np.ones(_WINDOW))[: len(own)] for each in (own, other)]
+    curves = np.array(sums, np.float32)
     size = drift_region(Warping.empty(len(own)), curves[0], curves[1], points)
     points = points[:size][::-1]
     return np.split(points, np.flatnonzero(np.diff(points) > 1) + 1)
