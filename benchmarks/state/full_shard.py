@@ -12,6 +12,7 @@ import numpy as np
 
 from benchmarks.markdown import table
 from benchmarks.state.memory import MEGABYTE, resident, take_peak
+from streamproc.cli.memory import tune
 from streamproc.config import Settings
 from streamproc.kafka.journal import Journal, Record, batch_content
 from streamproc.kafka.ledger import Ledger
@@ -31,12 +32,12 @@ def report(brokers: str, waiting: int) -> str:
         app = App(brokers, partitions=0, model=model, max_pending=waiting)
         app.create(app.settings().state_topic, 1)
         state, memory, journal = _in_new_process(_store, app.settings())
-        seconds, peak = _in_new_process(_recover, app.settings())
+        seconds, cpu_seconds, peak = _in_new_process(_recover, app.settings())
         sizes = (f"{size / MEGABYTE:.0f}" for size in (state, journal))
         each = (f"{size / waiting:.0f}" for size in (state, memory))
-        rows.append([f"`{model}`", *each, *sizes, f"{seconds:.1f}", peak / state])
+        rows.append([f"`{model}`", *each, *sizes, seconds, cpu_seconds, peak / state])
     head = ["Model", "State, bytes an event", "Memory, bytes an event", "Snapshot, MB"]
-    return table([*head, "Journal, MB", "Recovery, s", "Peak memory over state"], rows)
+    return table([*head, "Journal, MB", "Recovery, s", "CPU, s", "Peak memory over state"], rows)
 
 
 def _in_new_process(function: Callable, settings: Settings) -> tuple:
@@ -46,13 +47,14 @@ def _in_new_process(function: Callable, settings: Settings) -> tuple:
 
 def _store(settings: Settings) -> tuple[int, int, int]:
     """Leave a snapshot, the longest journal, and all but the last chunk of the next snapshot."""
+    tune()
     warm_up(settings)
     before, pipeline = resident(), Pipeline(settings)
     batches = _batches(settings.max_pending)
     while pipeline.join.waiting < settings.max_pending:
         pipeline.process(next(batches))
     journal, ledger = Journal(None), Ledger(1)
-    with closing(Committer(settings, lambda _: True, 600_000)) as committer:
+    with closing(Committer(settings, timeout_ms=600_000)) as committer:
 
         def send(records: list[Record]) -> None:
             values = ({"topic": settings.state_topic, "value": each.encode()} for each in records)
@@ -72,14 +74,15 @@ def _store(settings: Settings) -> tuple[int, int, int]:
     return sizes
 
 
-def _recover(settings: Settings) -> tuple[float, int]:
+def _recover(settings: Settings) -> tuple[float, float, int]:
+    tune()
     warm_up(settings)
     store = Store(settings)
     take_peak()
-    before, started = resident(), time.monotonic()
+    before, started, spent = resident(), time.monotonic(), time.process_time()
     (shard,) = store.shards()
     assert shard.pipeline.join.waiting == settings.max_pending
-    return time.monotonic() - started, take_peak() - before
+    return time.monotonic() - started, time.process_time() - spent, take_peak() - before
 
 
 def _batches(waiting: int) -> Iterator[Batch]:

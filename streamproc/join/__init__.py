@@ -12,6 +12,7 @@ from streamproc.join.tables import COUNTS, Arrivals, Bounds, Joined, Tables, new
 from streamproc.steps import PREDICT, Stateful, Steps
 
 _CELLS = 2**20
+_LARGE_BATCH = 20_000
 
 
 class Join(Stateful[Tables]):
@@ -82,10 +83,21 @@ class Join(Stateful[Tables]):
     def _by_arrival(self, slots: Int64s) -> Int64s:
         return slots[np.argsort(self.arrays.events["arrival"][slots])]
 
+    def _capacity(self, needed: int) -> int:
+        """The sizes lead up to that of a full join, so that a full one has no slots to spare."""
+        slots = self.bounds.max_pending + 2 * self.bounds.remembered + _LARGE_BATCH
+        if needed > slots:
+            return roomy(needed, self.slots)
+        # Each step is a little larger than those of `roomy`, so that learners follow it exactly.
+        while (smaller := slots * 13 // 20) >= needed:
+            slots = smaller
+        return slots
+
     def _reserve(self, events: int, labels: int, width: int) -> None:
         tables, bounds = self.arrays, self.bounds
         lengths = tables.queues.length.tolist()
-        slots = roomy(sum(lengths) - lengths[FREE] + events, self.slots)
+        needed = sum(lengths) - lengths[FREE] + events
+        slots = self.slots if needed <= self.slots else self._capacity(needed)
         if slots > self.slots or width > tables.rows.shape[1]:
             rows = grown(tables.rows, slots, width)
             rows[: sum(lengths), tables.rows.shape[1] :] = np.nan

@@ -1,6 +1,8 @@
 import time
 from contextlib import closing
 
+from streamproc.join import Join
+from streamproc.join.tables import Bounds
 from streamproc.kafka import inputs, journal, reader
 from streamproc.kafka.topology import Source
 from testbed.app import App, wait_for
@@ -57,6 +59,16 @@ def test_silent_labels_topic_delays_nothing_and_late_labels_find_a_sample_of_eve
     app.send((app.labels, {"id": id, "label": "old"}) for id in range(2000))
     app.run()
     assert abs(totals(app)["labels_joined"] - counts["waiting"] / 2) < 10
+
+
+def test_join_that_fills_up_ends_at_the_same_size_however_it_got_there():
+    def slots(batch):
+        join = Join(Bounds(label_timeout=1, max_pending=100_000, remembered=10_000))
+        for needed in range(batch, 120_000, batch):
+            join._reserve(needed, 0, 1)
+        return join.slots
+
+    assert {slots(batch) for batch in (700, 1000, 5000, 9000)} == {140_000}
 
 
 def test_events_whose_labels_never_come_expire_across_restarts(brokers):
