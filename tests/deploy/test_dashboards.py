@@ -17,7 +17,7 @@ from testbed.prometheus import Scrape, scraping, settled, watched
 
 PAGES = [json.loads(path.read_text()) for path in sorted(FOLDER.glob("*.json"))]
 PANELS = [panel for page in PAGES for panel in page["panels"] if panel["type"] != "row"]
-EVENTS, DELAY, DRIFT = 6000, 200, 4400
+EVENTS, DELAY, DRIFT = 9000, 200, 7200
 LABELS = EVENTS - DELAY
 INTERVAL = 1000
 """Stands for `$__rate_interval`. It spans the whole run, so a rate is a count divided by it."""
