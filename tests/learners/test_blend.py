@@ -99,11 +99,12 @@ def test_batches_change_nothing_once_the_window_has_wrapped():
 
 
 def test_events_older_than_the_model_are_learned_but_not_scored():
-    x, y = blobs(600, spread=0.5)
-    steps, learner = delayed(x, y), blend()
-    drive(learner, take(steps, steps.label != PREDICT))
+    x, y = blobs(800, spread=0.5)
+    steps, learner = delayed(x, y, delay=400, warmup=0), blend()
+    learner.grow(Shape(np.zeros(4, np.bool_), 3, 1, 401))
+    answers = learner.run(take(steps, slice(400, 1200)))
+    assert accuracy(answers, y[400:], since=100) > 0.9
     assert set(weights(learner).values()) == {1 / len(MEMBERS)}
-    assert accuracy(learner.run(take(steps, steps.label == PREDICT)), y) > 0.9
 
 
 def test_a_waiting_event_takes_at_most_180_bytes():
