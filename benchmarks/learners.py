@@ -1,6 +1,6 @@
 """CPU time of the learners beside River's and MOA's, in the pipeline and through the library.
 
-A full run takes about two minutes, half of it to time the compiler.
+A full run takes about two minutes. MOA needs a JDK, and its jar is fetched into .cache/ with pip.
 """
 
 import os
