@@ -62,7 +62,7 @@ def _layout(top: Sequence[Row], options: DataOptions, notes: Notes) -> Layout | 
     if len(found.names) > 2 * limits.FEATURES:
         raise StreamprocError(f"{notes.source} is past the limit of {limits.FEATURES:,} features")
     for line, cells in top:
-        if line < found.first and (line, cells) != found.header:
+        if line < found.first and not (found.header and line == found.header[0]):
             notes.add(_NOT_DATA if extent(cells) else _EMPTY, line)
     return found
 

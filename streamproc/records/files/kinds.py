@@ -4,6 +4,7 @@ That is the worker's rule too. A vote among a column's cells would let later row
 predictions.
 """
 
+import re
 from collections.abc import Sequence
 from enum import Enum
 from itertools import compress
@@ -18,6 +19,9 @@ from streamproc.records.table import Table
 from streamproc.records.values import quoted
 
 _FEW = 20
+_NAMES_A_DATE = re.compile(r"(^|[\W_])date([\W_]?time)?($|[\W_])", re.IGNORECASE)
+_SERIAL_DAYS = 25_569, 73_051
+"""1970 to 2100, as a spreadsheet saves a date that has lost its format."""
 
 
 class Kind(Enum):
@@ -71,13 +75,18 @@ class Kinds:
                 )
             return rows[0]
         if filled.any():
-            self.of[field] = Kind.NUMBER
+            is_serial = _SERIAL_DAYS[0] <= numbers[first] < _SERIAL_DAYS[1]
+            is_day = is_serial and _NAMES_A_DATE.search(field)
+            self.of[field] = self._date(field) if is_day else Kind.NUMBER
         return first
+
+    def _date(self, field: str) -> Kind:
+        self._notes.add(f"column {quoted(field)} holds dates or times, so it is not a feature")
+        return Kind.DATE
 
     def _of_text(self, field: str, words: Sequence[str]) -> Kind:
         if is_date(words[0]):
-            self._notes.add(f"column {quoted(field)} holds dates or times, so it is not a feature")
-            return Kind.DATE
+            return self._date(field)
         levels = set(words)
         measured = sum(any(map(str.isdigit, level[:2])) for level in levels) > len(levels) / 2
         if len(levels) > _FEW and (measured or len(levels) > len(words) / 2):

@@ -50,6 +50,8 @@ def find(sample: Sequence[Row], header_line: int | None, notes: Notes) -> Layout
     width = mode(map(extent, body))
     full = [cells[:width] for cells in body if extent(cells) >= width]
     numeric = [i for i, cells in enumerate(zip(*full, strict=True)) if _mostly_numbers(cells)]
+    if padding := mode(map(len, body)) - width:  # Trailing separators would hide a short header.
+        sample = [(line, _trimmed(cells, padding)) for line, cells in sample]
     if header_line is None:
         header = _header(sample, width, numeric)
     else:
@@ -65,6 +67,10 @@ def find(sample: Sequence[Row], header_line: int | None, notes: Notes) -> Layout
     data = (line for line, cells in below if cells[-1] in ends or not _only_words(cells, numeric))
     first = next(data, None)
     return Layout(_distinct(names, notes), numeric, header, first or sample[-1][0] + 1)
+
+
+def _trimmed(cells: Cells, padding: int) -> Cells:
+    return cells[: max(extent(cells), len(cells) - padding)]
 
 
 def _mostly_numbers(cells: Cells) -> bool:

@@ -113,9 +113,11 @@ def test_second_table_is_read_and_a_row_with_a_lost_comma_is_named(read):
     assert "do not line up with the header (line 26)" in notes
 
 
-def test_row_names_and_dates_are_no_features(read):
-    text = '"date","Light","Occupancy"\n'
-    text += "".join(f'"{140 + i}","2015-02-02 14:{i}:00",{i}.5,{i % 2}\n' for i in range(10, 30))
+@pytest.mark.parametrize("end", ["\n", ",\n", ",,\n"])
+@pytest.mark.parametrize("date", ['"2015-02-02 14:{}:00"', "42037.{}"])
+def test_row_names_and_dates_are_no_features(read, end, date):
+    text = f'"date","Light","Occupancy"{end}'
+    text += "".join(f'"{140 + i}",{date.format(i)},{i}.5,{i % 2}{end}' for i in range(10, 30))
     assert read(text).rows == [{"Light": i + 0.5, "label": str(i % 2)} for i in range(10, 30)]
 
 
