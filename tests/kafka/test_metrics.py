@@ -182,22 +182,18 @@ def test_worker_that_is_stuck_says_so_and_gives_up_its_series(brokers, monkeypat
 
 
 def test_backlog_has_a_size_and_an_age(brokers, monkeypatch):
-    app = App(brokers)
-    app.send(traffic(app, 0, 50))
+    app, step = App(brokers), Shard.step
+    app.send((app.features, {"id": id}) for id in range(5000))
+
+    def first_batch_only(shard, *arguments):
+        return None if shard.pipeline.join.arrivals else step(shard, *arguments)
+
+    monkeypatch.setattr(Shard, "step", first_batch_only)
     with watched(app) as url:
-        settled(50, 30, url)
-        step, turns = Shard.step, iter([5])
-        monkeypatch.setattr(Shard, "step", lambda *given: step(*given[:-1], next(turns, 0)))
-        app.send((app.features, {"id": id}) for id in range(50, 150))
-        wait_for(lambda: Scrape(url).total("events_read_total") > 50)
-
-        def is_behind():
-            scrape = Scrape(url)
-            done = scrape.total("events_read_total")
-            lag = scrape.total("consumer_lag_records", input="features")
-            return done + lag == 150 and scrape.total("backlog_age_seconds") > 86_000
-
-        wait_for(is_behind)
+        done = wait_for(lambda: Scrape(url).total("events_read_total"))
+        scrape = Scrape(url)
+    assert scrape.total("consumer_lag_records", input="features") == 5000 - done > 0
+    assert 86_000 < scrape.total("backlog_age_seconds") < 88_000
 
 
 def test_labels_stamped_with_their_events_time_are_warned_of(brokers, caplog):
