@@ -1,4 +1,4 @@
-"""Strike workers with faults on an Apache Kafka of its own, and audit what they published.
+"""Strike workers with faults on throwaway Apache Kafka brokers, and audit what they published.
 
 python -m benchmarks.faults [--faults 200] [--seed 0]
 """
@@ -9,8 +9,9 @@ import random
 import shutil
 import sys
 import tempfile
-import time
 from collections import Counter
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.markdown import table
@@ -21,7 +22,11 @@ from testbed.faults.storm import EVERY_FAULT, RESTART, SHORT_TIMEOUTS, Fault, St
 from testbed.faults.victim import SHARDS, Moment
 
 EVENTS = 20_000
-ROUND = (*EVERY_FAULT, RESTART)
+AT_RANDOM = [fault for fault in EVERY_FAULT if fault.moment is Moment.AT_RANDOM]
+ROUND = [*EVERY_FAULT * 2, *AT_RANDOM * 2, RESTART]
+SLOW_ROUND = [*AT_RANDOM, Fault("pause", Moment.AFTER_THE_FENCE), RESTART]
+ROUNDS_AT_ONCE = 5
+"""A round mostly waits for timeouts."""
 MODELS = ("miplosc", "blend", "miplosc", "twcdm")
 OTHERS = {
     "terminate": "SIGTERM and a replacement",
@@ -31,18 +36,20 @@ OTHERS = {
 }
 
 
-def storm(broker: JarBroker, number: int, seed: int, is_last: bool) -> tuple[Storm, list[str]]:
-    """One round, on a new app. The last has the product's own timeouts, and a long outage."""
-    app = App(broker.address, SHARDS, 3, model=MODELS[number % len(MODELS)], shards=SHARDS)
+def storm(seed: int, model: str, faults: Sequence[Fault], hurried: bool) -> tuple[Storm, list[str]]:
+    """One round, on a broker of its own. Unless hurried, it has the product's own timeouts."""
     logs = Path(tempfile.mkdtemp(prefix="faults-"))
-    timeouts = {} if is_last else SHORT_TIMEOUTS
-    this = Storm(Backlog(app, EVENTS, seed), logs, seed, broker, timeouts)
-    if is_last:
-        this.outage = 60, 60
-    violations = this.run(random.Random(seed).sample(ROUND, len(ROUND)))
+    with JarBroker() as broker:
+        app = App(broker.address, SHARDS, 3, model=model, shards=SHARDS)
+        this = Storm(
+            Backlog(app, EVENTS, seed), logs, seed, broker, SHORT_TIMEOUTS if hurried else {}
+        )
+        this.outage = this.outage if hurried else (60, 60)
+        violations = this.run(random.Random(seed).sample(faults, len(faults)))
+    print(f"{model}, {this.struck.total()} faults: {violations or 'no violation'}", file=sys.stderr)
     if not violations:
         shutil.rmtree(logs)
-    return this, [f"Round {number + 1}: {each} (logs in {logs})" for each in violations]
+    return this, [f"Seed {seed}: {each} (logs in {logs})" for each in violations]
 
 
 def report(struck: Counter[Fault]) -> str:
@@ -61,20 +68,20 @@ def main() -> None:
     parser.add_argument("--faults", type=int, default=200, help="at least so many")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
-    rounds, started = -(-options.faults // len(ROUND)), time.monotonic()
-    struck, violations, slowest = Counter(), [], 0.0
-    with JarBroker() as broker:
-        for number, seed in zip(range(rounds), itertools.count(options.seed * rounds)):
-            this, found = storm(broker, number, seed, is_last=number + 1 == rounds)
-            struck += this.struck
-            violations += found
-            slowest = max(slowest, this.slowest_stop)
-            print(f"{struck.total()} faults: {found or 'no violation'}", file=sys.stderr)
+    hurried = itertools.cycle((model, ROUND, True) for model in MODELS)
+    rounds = [("miplosc", SLOW_ROUND, False)]
+    while sum(len(faults) for _, faults, _ in rounds) < options.faults:
+        rounds.append(next(hurried))
+    seeds = itertools.count(options.seed * len(rounds))
+    with ThreadPoolExecutor(ROUNDS_AT_ONCE) as pool:
+        storms, found = zip(*pool.map(storm, seeds, *zip(*rounds, strict=True)), strict=True)
+    struck = sum((each.struck for each in storms), Counter())
+    violations = list(itertools.chain(*found))
     print(report(struck))
     print(
-        f"\n{struck.total()} faults in {rounds} rounds over {rounds * EVENTS:,} events, in "
-        f"{(time.monotonic() - started) / 60:.0f} minutes: {len(violations)} violations. "
-        f"The slowest exit after SIGTERM took {slowest:.1f} s."
+        f"\n{struck.total()} faults in {len(rounds)} rounds over {len(rounds) * EVENTS:,} events: "
+        f"{len(violations)} violations. The slowest exit after SIGTERM took "
+        f"{max(each.slowest_stop for each in storms):.1f} s."
     )
     sys.exit("\n".join(violations) or 0)
 

@@ -70,7 +70,7 @@ def jars():
 
 def wait_until_up(address, gone=lambda: False):
     admin = AdminClient({"bootstrap.servers": address, "log_level": 0})
-    deadline = time.monotonic() + 120
+    deadline = time.monotonic() + 600
     while time.monotonic() < deadline and not gone():
         with suppress(KafkaException):
             if admin.list_topics(timeout=1).brokers:

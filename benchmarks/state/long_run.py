@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import orjson
-from confluent_kafka import Consumer, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 
 from benchmarks.markdown import table
 from benchmarks.state.memory import MEGABYTE, take_peak
@@ -65,7 +65,8 @@ def _positions(app: App) -> Iterator[int]:
     with closing(Consumer({**config, "isolation.level": "read_uncommitted"})) as consumer:
         while True:
             time.sleep(0.2)
-            yield consumer.committed([TopicPartition(app.features, 0)], 60)[0].offset
+            with suppress(KafkaException):  # A new broker has no coordinator yet.
+                yield consumer.committed([TopicPartition(app.features, 0)], 60)[0].offset
 
 
 def _size(folder: Path) -> int:

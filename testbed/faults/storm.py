@@ -23,7 +23,7 @@ SHORT_TIMEOUTS = {
 }
 """A fault is then over in a few seconds. The broker must allow so short a session."""
 SECONDS_TO_STOP = 10
-_PATIENCE = 120
+_PATIENCE = 300
 _ROUNDS_A_FAULT = 40
 
 _forks = multiprocessing.get_context("forkserver")
