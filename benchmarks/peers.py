@@ -1,6 +1,6 @@
 """River's and CapyMOA's models under the protocol of `streamproc evaluate`.
 
-A full run takes about 20 CPU-minutes, nearly all of it CapyMOA's. Answers are kept in
+A full run takes about 17 CPU-minutes, nearly all of it CapyMOA's. Answers are kept in
 .cache/peers/, by library version and data, so it is needed once. CapyMOA needs Java. Unless it is
 installed, it gets an environment of its own in .cache/, so this module does not import streamproc.
 """
