@@ -1,6 +1,6 @@
 """Rewrites every table in docs/accuracy.md: ours beside the papers' and the peers'.
 
-A full run takes about four CPU-minutes, once the peers' answers are cached (see benchmarks/peers.py).
+A full run takes about four CPU-minutes, once benchmarks/peers.py has cached its answers.
 """
 
 import logging
