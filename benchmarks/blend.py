@@ -9,6 +9,8 @@ from statistics import geometric_mean
 
 import numpy as np
 import pandas as pd
+from river import datasets
+from river.datasets import synth
 
 from benchmarks import peers, streams, unseen
 from benchmarks.markdown import table
@@ -39,27 +41,39 @@ def run(stream: Stream, model: str = "blend", without: Sequence[str] = (), **opt
     return evaluate(frame.assign(label=stream.y), model, settings=settings, **options)
 
 
+def steady_streams() -> list[Stream]:
+    """Intricate rules that do not drift, which the twelve streams hardly have."""
+    rules = synth.RandomTree(
+        3, 1, n_classes=4, n_num_features=5, n_cat_features=3, max_tree_depth=6, first_leaf_level=3
+    )
+    tree = unseen.from_river("random tree", rules)._replace(categorical=np.arange(8) >= 5)
+    return [tree, unseen.from_river("image segments", datasets.ImageSegments())]
+
+
 def ablation(data: Path, seeds: int) -> str:
     loaded = [streams.load(data, name) for name in streams.NAMES]
     pair = [data / "twcdm" / f"{name}.arff" for name in ("s1", "s3")]
+    steady = steady_streams()
 
-    def measure(without: Sequence[str]) -> tuple[np.ndarray, float, float]:
+    def measure(without: Sequence[str]) -> tuple[np.ndarray, np.ndarray, float]:
         settings = Settings(models={"blend": {"without": without}})
         each = [[run(s, without=without, seed=seed) for seed in range(seeds)] for s in loaded]
         two = evaluate(pair, settings=settings, warmup=200, delay=0).accuracy
+        still = np.mean([run(stream, without=without).accuracy for stream in steady])
         accuracy = np.array([[100 * result.accuracy for result in row] for row in each])
         cost = geometric_mean(min(result.cpu_us_per_event for result in row) for row in each)
-        return accuracy.mean(axis=1), 100 * two, cost
+        return accuracy.mean(axis=1), 100 * np.array([two, still]), cost
 
-    whole, whole_two, whole_cost = measure(())
-    rows = [["Nothing", whole.mean(), "", whole_two, f"{whole_cost:.1f}"]]
+    whole, whole_others, whole_cost = measure(())
+    rows = [["Nothing", whole.mean(), "", *whole_others, f"{whole_cost:.1f}"]]
     for part in (part for part in PARTS if part != "fallback"):
-        accuracy, two, cost = measure((part,))
+        accuracy, others, cost = measure((part,))
         change = accuracy - whole
         worst = f"{change.min():+.2f}, {streams.NAMES[change.argmin()]}"
-        changes = f"{change.mean():+.2f}", worst, f"{two - whole_two:+.2f}"
+        changes = f"{change.mean():+.2f}", worst, *map("{:+.2f}".format, others - whole_others)
         rows.append([f"`{part}`", *changes, f"{cost - whole_cost:+.1f}"])
-    return table(["Without", "Mean of 12 streams", "Largest loss", "s1-s3", "µs an event"], rows)
+    head = ["Without", "Mean of 12 streams", "Largest loss", "s1-s3", "Steady rules", "µs an event"]
+    return table(head, rows)
 
 
 def _peer_accuracy(peer: peers.Peer, stream: Stream) -> float:

@@ -16,18 +16,18 @@ DEVICES = "20 devices"
 
 
 def streams() -> Iterator[Stream]:
-    yield _from_river("phishing", datasets.Phishing())
-    yield _from_river("bananas", datasets.Bananas())
-    yield _from_river("shuttle", datasets.Shuttle())
+    yield from_river("phishing", datasets.Phishing())
+    yield from_river("bananas", datasets.Bananas())
+    yield from_river("shuttle", datasets.Shuttle())
     noisy = synth.LEDDrift(seed=1, noise_percentage=0.1, irrelevant_features=True)
-    yield _from_river("led", noisy)
+    yield from_river("led", noisy)
     moving = synth.RandomRBFDrift(1, 2, n_classes=20, n_centroids=60, change_speed=1e-4)
-    yield _from_river("rbf, 20 classes", moving)
+    yield from_river("rbf, 20 classes", moving)
     before, after = (synth.Agrawal(rule, seed=rule, perturbation=0.05) for rule in (3, 7))
     switch = synth.ConceptDriftStream(before, after, position=ROWS // 2, width=500, seed=1)
-    yield _from_river("agrawal, drifting", switch)
+    yield from_river("agrawal, drifting", switch)
     rules = synth.RandomTree(7, 8, n_classes=3, n_num_features=0, n_cat_features=8)
-    text = _from_river("random tree, all text", rules)
+    text = from_river("random tree, all text", rules)
     yield text._replace(categorical=~text.categorical)
     for name, load in (("wine", load_wine), ("breast cancer", load_breast_cancer)):
         yield shuffled(_numeric(name, *load(return_X_y=True)))
@@ -55,7 +55,7 @@ def _devices(count: int = 20) -> Iterator[Stream]:
         yield stream._replace(categorical=np.arange(6) == 0)
 
 
-def _from_river(name: str, source: Iterable[tuple[dict, object]]) -> Stream:
+def from_river(name: str, source: Iterable[tuple[dict, object]]) -> Stream:
     rows, labels = zip(*islice(source, ROWS), strict=True)
     return _numeric(name, np.array([list(row.values()) for row in rows], float), np.array(labels))
 
