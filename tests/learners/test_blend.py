@@ -9,7 +9,7 @@ from streamproc import learners
 from streamproc.errors import StreamprocError
 from streamproc.learners.blend.learner import MEMBERS, PARTS
 from streamproc.learners.blend.page import ROWS
-from streamproc.steps import PREDICT, Shape
+from streamproc.steps import Shape
 from tests.learners.steps import accuracy, blobs, delayed, drive, take
 
 
