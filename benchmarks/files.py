@@ -26,13 +26,13 @@ from benchmarks import streams
 from benchmarks.markdown import table
 from streamproc import cli
 from streamproc.config import Settings
+from streamproc.files import messages
+from streamproc.files.options import DataOptions
+from streamproc.files.recording import Recording
+from streamproc.files.release import Schedule
 from streamproc.kafka.replay import Replay
 from streamproc.kafka.sender import new_producer
 from streamproc.records.decoded import SEQUENCE_HEADER
-from streamproc.records.files import messages
-from streamproc.records.files.options import DataOptions
-from streamproc.records.files.recording import Recording
-from streamproc.records.release import Schedule
 from testbed.app import App
 from testbed.broker import any_broker
 

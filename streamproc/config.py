@@ -59,7 +59,9 @@ def _duration(value: object) -> object:
 
 
 def _filled_in(key: SecretStr) -> SecretStr:
-    return SecretStr(revealed("signing_key", key))
+    if not (text := revealed("signing_key", key)).strip():
+        raise ValueError("it is empty, so anyone could sign with it")
+    return SecretStr(text)
 
 
 Topic = Annotated[str, Field(pattern=r"^[a-zA-Z0-9._-]{1,200}$")]

@@ -22,6 +22,7 @@ from streamproc.steps import PREDICT, Shape
 from streamproc.vocabulary import Names, Vocabulary
 
 _UNLEARNED = -2
+_NOTHING = Shape(np.zeros(0, np.bool_), classes=0, streams=0, slots=0)
 
 
 class Outcome(NamedTuple):
@@ -46,7 +47,7 @@ class Pipeline:
         self.monitor = Monitor()
         self.classes: list[str] = []
         """In the order in which they were first learned."""
-        self.shape = Shape(np.zeros(0, np.bool_), classes=0, streams=0, slots=0)
+        self.shape = _NOTHING
         self._class_of = self._number_classes()
         self.configure(self.rules)
 
@@ -55,7 +56,7 @@ class Pipeline:
 
         Recovery gives the labels that were `served`, since another CPU may round differently.
         """
-        encoded = self.vocabulary.encode(batch)
+        encoded = self.vocabulary.encode(batch, self.join.slots)
         joined = self.join.run(encoded.arrivals)
         parts: list[list[Answers]] = []
         incidents: list[Record] = []
@@ -75,6 +76,11 @@ class Pipeline:
         """The join's counts, the scores and the incidents, as plain values."""
         return self.monitor.report(self.join)
 
+    @property
+    def labels_come_at_once(self) -> bool:
+        """Whether the models learn labels too soon for their scores to be trusted."""
+        return self.monitor.scores.labels_come_at_once(self.join.counts()["labels_early"])
+
     def configure(self, rules: Rules) -> None:
         """Go on under other rules, or refuse them if they do not fit what was learned."""
         if self.classes:
@@ -84,9 +90,7 @@ class Pipeline:
         for name in self.models.keys() & rules.options.keys():
             refuse_change(self.models[name].options, rules.options[name], f"models.{name}.")
         if rules.labels != self.rules.labels:
-            self.vocabulary.labels = Names(self.vocabulary.labels.limit)
-            self.join.forget_labels()
-            self.monitor.forget_classes()
+            self._forget_labels()
         if (rules.running[0], rules.balance) != (self.rules.running[0], self.rules.balance):
             self.monitor.scores.recalibrate()
         self.rules = rules
@@ -102,8 +106,19 @@ class Pipeline:
         self.models, self.classes = {}, []
         self.monitor.scores.forget_models()
         self.shape = self.shape._replace(classes=0)
+        if len(self.vocabulary.labels.names) == self.vocabulary.labels.limit:
+            self._forget_labels()
         self._class_of = self._number_classes()
+        if rules.features == self.rules.features:
+            self.configure(rules)
+            return
+        # The old mapping's columns and streams may be what filled their tables.
+        waiting = rules.narrowed(self.vocabulary.decode(*self.join.waiting_events()), self.rules)
+        self.join = self.join.handed_back(len(waiting.times))
+        self.vocabulary, self.monitor = Vocabulary(self.vocabulary.labels), Monitor()
+        self.shape = _NOTHING
         self.configure(rules)
+        self._adopt(waiting)
 
     def keep_only_models(self) -> None:
         """Forget every event, and keep what was learned from them."""
@@ -115,13 +130,7 @@ class Pipeline:
 
     def adopt_waiting(self, other: "Pipeline") -> None:
         """Take over the events that wait in `other`, so that their labels are not lost."""
-        events = other.vocabulary.decode(*other.join.waiting_events())
-        no_labels = Labels(events.keys[:0], events.times[:0], Coded.of([]))
-        self.process(Batch(np.zeros(len(events.times), np.bool_), events, no_labels))
-        # Neither those predictions nor any incident among those events was published.
-        self.monitor.scores.excuse(self.join.waiting_slots())
-        self.monitor.drift = Drift()
-        self._grow_monitor()
+        self._adopt(other.vocabulary.decode(*other.join.waiting_events()))
 
     def state(self) -> State:
         """The live arrays. Copy or write them before the next batch."""
@@ -154,6 +163,19 @@ class Pipeline:
         self._class_of = self._number_classes()
         self._grow(len(self.vocabulary.columns), about["streams"])
         return self
+
+    def _adopt(self, events: Events) -> None:
+        no_labels = Labels(events.keys[:0], events.times[:0], Coded.of([]))
+        self.process(Batch(np.zeros(len(events.times), np.bool_), events, no_labels))
+        # Neither those predictions nor any incident among those events was published.
+        self.monitor.scores.excuse(self.join.waiting_slots())
+        self.monitor.drift = Drift()
+        self._grow_monitor()
+
+    def _forget_labels(self) -> None:
+        self.vocabulary.labels = Names(self.vocabulary.labels.limit)
+        self.join.forget_labels()
+        self.monitor.forget_classes()
 
     def _run(self, part: Joined, served: Int32s | None) -> list[Answers]:
         rules = self.rules

@@ -4,11 +4,15 @@ from collections.abc import Mapping
 from datetime import timedelta
 from typing import Any
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from streamproc import learners
 from streamproc.config import Settings
 from streamproc.errors import StreamprocError
+from streamproc.records.batch import Coded, Events
+from streamproc.records.decoding import selection
+from streamproc.records.settings import FeaturesMapping, LabelsMapping
 
 _FEATURES = {"root", "readings", "id", "stream", "include", "exclude", "missing"}
 
@@ -46,6 +50,18 @@ class Rules(BaseModel):
             seed=settings.seed,
             label_timeout_ms=settings.label_timeout // timedelta(milliseconds=1),
             max_pending=settings.max_pending,
+        )
+
+    def narrowed(self, events: Events, earlier: "Rules") -> Events:
+        """Events that were read under `earlier` rules, without what these would not read."""
+        takes = selection(FeaturesMapping(**self.features), LabelsMapping(**self.labels)).takes
+        kept = [index for index, field in enumerate(events.fields) if takes(field)]
+        if self.features.get("stream") != earlier.features.get("stream"):
+            events = events._replace(streams=Coded(np.zeros_like(events.streams.codes), ["0"]))
+        return events._replace(
+            fields=[events.fields[index] for index in kept],
+            numbers=events.numbers[:, kept],
+            texts={field: column for field, column in events.texts.items() if takes(field)},
         )
 
 

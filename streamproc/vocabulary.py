@@ -28,6 +28,7 @@ from streamproc.join.tables import REFUSED, Arrivals
 from streamproc.records.batch import ABSENT, Batch, Coded, Events
 
 _UNKNOWN = -2
+_LATE_CELLS = 2**28
 
 
 class Names:
@@ -72,22 +73,24 @@ class Vocabulary:
     beside it, so that a sensor whose first reading is "ERR" is still read.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, labels: Names | None = None) -> None:
         self.columns: dict[Column, int] = {}
         self.categories: dict[str, Names] = {}
         self.streams = Names(limits.STREAMS)
-        self.labels = Names(limits.CLASSES)
+        self.labels = labels or Names(limits.CLASSES)
         self.unreadable: Counter[str] = Counter()
         """How often each numeric field held text."""
+        self._late_cells = 0
         self._layout: tuple[Sequence[str], Int64s, UInt64s] | None = None
 
-    def encode(self, batch: Batch) -> Encoded:
+    def encode(self, batch: Batch, slots: int) -> Encoded:
+        """Each new column also takes a cell in each of the join's `slots`."""
         events, labels = batch.events, batch.labels
         classes = self.labels.encode(labels.classes, REFUSED)
         streams = self.streams.encode(events.streams, REFUSED)
         refused_labels = _refusals(self.labels, classes, labels.classes, "class", "classes")
         refused_events = _refusals(self.streams, streams, events.streams, "stream", "streams")
-        widenings = self._admit_columns(events, streams, refused_events)
+        widenings = self._admit_columns(events, streams, slots, refused_events)
 
         x = np.empty((len(streams), len(self.columns)))
         fingerprints = np.empty(len(streams), np.uint64)
@@ -132,6 +135,7 @@ class Vocabulary:
             "streams": self.streams.names,
             "labels": self.labels.names,
             "unreadable": dict(self.unreadable),
+            "late_cells": self._late_cells,
         }
         return {"names": to_array(names)}
 
@@ -145,6 +149,7 @@ class Vocabulary:
         self.streams = Names(limits.STREAMS, names["streams"])
         self.labels = Names(limits.CLASSES, names["labels"])
         self.unreadable = Counter(names["unreadable"])
+        self._late_cells = names.get("late_cells", 0)
         self._layout = None
 
     def _places(self, fields: Sequence[str]) -> tuple[Int64s, UInt64s]:
@@ -156,7 +161,7 @@ class Vocabulary:
         return self._layout[1:]
 
     def _admit_columns(
-        self, events: Events, streams: Int32s, refused: dict[int, str]
+        self, events: Events, streams: Int32s, slots: int, refused: dict[int, str]
     ) -> list[tuple[int, int]]:
         """Give columns to the fields that have their first value, by row and then by name."""
         places = self._places(events.fields)[0].tolist()
@@ -178,13 +183,14 @@ class Vocabulary:
             indices = np.flatnonzero(present[row]).tolist()
             new = [candidates[index] for index in indices]
             new = [column for column in new if Column(column.field, False) not in self.columns]
-            if len(self.columns) + len(new) > limits.FEATURES:
+            if limit := self._limit_passed(len(new), slots):
                 streams[row] = REFUSED
                 refused[row] = (
-                    f"field {new[-1].field!r} is past the limit of {limits.FEATURES} features; "
+                    f"field {new[-1].field!r} is past the limit of {limit}; "
                     "name the features with `features.include`"
                 )
                 continue
+            self._late_cells += len(new) * slots
             present[row:, indices] = False
             for column in new:
                 self.columns[column] = len(self.columns)
@@ -194,6 +200,13 @@ class Vocabulary:
                 self._layout = None
                 widenings.append((row, len(self.columns)))
         return widenings
+
+    def _limit_passed(self, columns: int, slots: int) -> str | None:
+        if len(self.columns) + columns > limits.FEATURES:
+            return f"{limits.FEATURES} features"
+        if self._late_cells + columns * slots > _LATE_CELLS:
+            return f"{_LATE_CELLS:,} cells that new features add to earlier events"
+        return None
 
     def _place_text(
         self, field: str, texts: Coded, streams: Int32s, x: Float64s, fingerprints: UInt64s

@@ -69,3 +69,9 @@ def test_error_does_not_repeat_a_secret(file):
     with pytest.raises(StreamprocError, match=r"sasl\.password") as raised:
         load()
     assert "hunter2" not in str(raised.value)
+
+
+def test_empty_signing_key_is_refused(monkeypatch):
+    monkeypatch.setenv("STREAMPROC_SIGNING_KEY", "")
+    with pytest.raises(StreamprocError, match=r"signing_key.*empty"):
+        load()

@@ -147,6 +147,30 @@ def test_reset_forgets_the_model_and_keeps_the_waiting_events():
     assert rows == [(None, {}, 0), ("new", {"new": 1.0}, 1)]
 
 
+def test_reset_under_a_mended_mapping_frees_full_tables_and_keeps_the_counts(monkeypatch):
+    monkeypatch.setattr(limits, "FEATURES", 4)
+    monkeypatch.setattr(limits, "CLASSES", 3)
+    model = pipeline()
+    junk = {f"junk.{index}": 1.0 for index in range(3)}
+    answers(model, [{"id": "old", "x": 1.0, **junk}, *((n, f"class {n}") for n in range(3))])
+    model.reset_models(rules(features={"exclude": "junk"}))
+    rows = answers(model, [("old", "ok"), {"id": "new", "x": 2.0, "y": 3.0}])
+    assert rows == [("ok", {"ok": 1.0}, 1)]
+    assert [column.field for column in model.vocabulary.columns] == ["x", "y"]
+    assert (model.join.arrivals, model.join.waiting) == (2, 1)
+
+
+def test_wide_event_cannot_widen_every_waiting_one_past_the_bound(monkeypatch):
+    monkeypatch.setattr("streamproc.vocabulary._LATE_CELLS", 10_000)
+    model = pipeline()
+    answers(model, [{"id": id, "x": 1.0} for id in range(1000)])
+    wide = {"id": "wide", **{f"s{index}": 1.0 for index in range(20)}}
+    outcome = model.process(batch_of([wide, {"id": "narrow", "y": 1.0}]))
+    assert list(outcome.refused_events) == [0]
+    assert "10,000 cells" in outcome.refused_events[0]
+    assert model.shape.width == 2
+
+
 @given(RECORDS)
 def test_adopted_events_wait_with_the_same_values(records):
     old, new = pipeline(), pipeline()

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, echo
 
 from streamproc.cli.options import Command
-from streamproc.records.files.options import DELAY, WARMUP, DataOptions
+from streamproc.files.options import DELAY, WARMUP, DataOptions
 
 if TYPE_CHECKING:
     from streamproc.config import Settings
-    from streamproc.records.files.recording import Recording
+    from streamproc.files.recording import Recording
 
 Files = Annotated[
     list[str],
@@ -47,7 +47,7 @@ def with_recording(command: Command) -> Command:
     @wraps(command)
     def with_files(settings: "Settings", files: list[str], **arguments: Any) -> None:
         from streamproc.cli import memory
-        from streamproc.records.files.recording import Recording
+        from streamproc.files.recording import Recording
 
         memory.tune()
         given = {name: value for name in _DATA if (value := arguments.pop(name)) is not None}

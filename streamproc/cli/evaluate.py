@@ -16,7 +16,7 @@ from streamproc.errors import StreamprocError
 if TYPE_CHECKING:
     from streamproc.config import Settings
     from streamproc.evaluation.offline import Evaluation
-    from streamproc.records.files.recording import Recording
+    from streamproc.files.recording import Recording
 
 
 @options.with_settings(balance=options.Balance, seed=options.Seed)

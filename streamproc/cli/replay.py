@@ -8,7 +8,7 @@ from streamproc.cli import data, options
 
 if TYPE_CHECKING:
     from streamproc.config import Settings
-    from streamproc.records.files.recording import Recording
+    from streamproc.files.recording import Recording
 
 
 @options.with_settings(**options.KAFKA)

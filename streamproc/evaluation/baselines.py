@@ -6,11 +6,11 @@ from streamproc import limits
 from streamproc.arrays import Int32s
 from streamproc.compiled import kernel
 from streamproc.evaluation.scores import Scores
+from streamproc.files.options import DataOptions
+from streamproc.files.release import Schedule
+from streamproc.files.rows import Labelled
 from streamproc.monitoring.baselines import Baselines, last_label, note_label
 from streamproc.records.batch import ABSENT
-from streamproc.records.files.options import DataOptions
-from streamproc.records.files.rows import Labelled
-from streamproc.records.release import Schedule
 from streamproc.steps import PREDICT
 
 

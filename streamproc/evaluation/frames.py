@@ -13,12 +13,12 @@ from streamproc.config import Settings
 from streamproc.errors import StreamprocError, unknown
 from streamproc.evaluation.offline import Evaluation, Figures
 from streamproc.evaluation.report import page
+from streamproc.files.chunks import Source
+from streamproc.files.frame import Frame
+from streamproc.files.options import DataOptions
+from streamproc.files.recording import Recording
+from streamproc.files.source import File
 from streamproc.records.batch import Coded
-from streamproc.records.files.chunks import Source
-from streamproc.records.files.frame import Frame
-from streamproc.records.files.options import DataOptions
-from streamproc.records.files.recording import Recording
-from streamproc.records.files.source import File
 from streamproc.validation import validated
 
 

@@ -8,8 +8,8 @@ from streamproc.config import Settings
 from streamproc.evaluation.baselines import BaselineScores
 from streamproc.evaluation.scores import ClassScores
 from streamproc.evaluation.trial import Predicted, Trial
+from streamproc.files.recording import Recording
 from streamproc.pipeline import warm_up
-from streamproc.records.files.recording import Recording
 
 _PARTITIONS_COMPARED = (1, 4, 12)
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from streamproc.evaluation.offline import Evaluation
 from streamproc.evaluation.scores import Scores
-from streamproc.records.files.kinds import Kind
+from streamproc.files.kinds import Kind
 
 
 class Grid(NamedTuple):

@@ -10,12 +10,12 @@ from streamproc.arrays import Bools, Float32s, Int32s, Int64s, UInt64s
 from streamproc.config import Settings
 from streamproc.errors import StreamprocError
 from streamproc.evaluation.scores import Scores
+from streamproc.files.options import DataOptions
+from streamproc.files.release import Release, Schedule
+from streamproc.files.rows import Labelled
 from streamproc.pipeline import Pipeline
 from streamproc.records.batch import Batch, Coded, Events, Labels
-from streamproc.records.files.options import DataOptions
-from streamproc.records.files.rows import Labelled
 from streamproc.records.predictions import NO_CLASS, Predictions
-from streamproc.records.release import Release, Schedule
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 

@@ -75,6 +75,16 @@ class Join(Stateful[Tables]):
         join._reserve(self.slots, 0, self.arrays.rows.shape[1])
         return join
 
+    def handed_back(self, events: int) -> "Join":
+        """A join with these counts and held labels, that is to take `waiting_events` again."""
+        join, tables = Join(self.bounds), self.arrays
+        join.arrays = join.arrays._replace(
+            held=tables.held, held_by_id=tables.held_by_id, counts=tables.counts
+        )
+        tables.counts["events_predicted"] -= events
+        tables.counts["events_ambiguous"] += self.waiting - events
+        return join
+
     def forget_labels(self) -> None:
         """Drop the held labels and the remembered ones, when their classes lose their meaning."""
         self.arrays.held_by_id.buckets[:] = NOWHERE

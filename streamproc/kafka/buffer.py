@@ -16,7 +16,7 @@ from streamproc.records.decoded import SEQUENCE_HEADER, headers_of
 
 _OBJECT_BYTES = 300
 """What a buffered message costs beside its payload."""
-_CLOCK_SKEW_MS = 60_000
+CLOCK_SKEW_MS = 60_000
 _NO_SEQUENCE = bytes(8)
 
 
@@ -107,7 +107,7 @@ def buffered(messages: Sequence[Message], numbers: Mapping[Source, int]) -> Buff
     rows["read_at"] = now
     times = _column(itemgetter(1), list(map(Message.timestamp, messages)))
     # A timestamp from the future is wrong. Its record goes at once, rather than block the rest.
-    rows["time"] = np.where(times > now * 1000 + _CLOCK_SKEW_MS, 0, times)
+    rows["time"] = np.where(times > now * 1000 + CLOCK_SKEW_MS, 0, times)
     nothing = np.empty(0, object)
     return Buffer(rows, _objects(messages), times, np.empty((0, 2), np.uint64), nothing, nothing)
 

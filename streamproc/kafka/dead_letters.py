@@ -17,11 +17,12 @@ CUT = "streamproc-cut-from"
 """Only on a message too large to keep whole: its size in bytes."""
 
 OURS = {CAUSE, TOPIC, PARTITION, OFFSET, TIMESTAMP, CUT}
-_KEPT_OF_OVERSIZED = 2**16
+MOST_WHOLE = limits.MESSAGE_BYTES + 2**19
+LEAST_WHOLE = _KEPT_OF_OVERSIZED = 2**16
 
 
-def dead_letter(message: Message, cause: str) -> dict[str, Any]:
-    """The arguments of `produce` for the dead letter of `message`."""
+def dead_letter(message: Message, cause: str, most: int = MOST_WHOLE) -> dict[str, Any]:
+    """The arguments of `produce` for the dead letter of `message`, cut if over `most` bytes."""
     key, value = message.key(), message.value()
     headers = [(name, data) for name, data in headers_of(message) if name not in OURS]
     origin = {
@@ -34,7 +35,7 @@ def dead_letter(message: Message, cause: str) -> dict[str, Any]:
     size = len(key or b"") + len(value or b"")
     size += sum(len(name.encode()) + len(data or b"") + 10 for name, data in headers)
     # A dead letter that the broker refused would stop its shard for good.
-    if size > limits.MESSAGE_BYTES + 2**19:
+    if size > most:
         key, value = key and key[:_KEPT_OF_OVERSIZED], value and value[:_KEPT_OF_OVERSIZED]
         headers, origin[CUT] = [], size
     headers += [(name, str(fact).encode(errors="replace")) for name, fact in origin.items()]

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Event
 
-from streamproc.errors import StreamprocError
+from streamproc.errors import StreamprocError, whereabouts
 from streamproc.kafka.isolation import Suspicion
 from streamproc.kafka.journal import Journal
 from streamproc.kafka.ledger import Ledger
@@ -69,8 +69,7 @@ class Holdings:
             except StreamprocError as error:
                 self.halt(number, str(error))
             except Exception as error:
-                log.debug("recovering shard %d", number, exc_info=True)
-                cause = f"its recovery failed with {type(error).__name__}"
+                cause = f"its recovery failed with {whereabouts(error)}"
                 self.halt(number, f"{cause}. If a restart does not help, {_WAY_OUT}")
             else:
                 shard.suspicion = self._suspicions[number]

@@ -9,7 +9,7 @@ import numpy as np
 from confluent_kafka import Message
 
 from streamproc.arrays import Bools, Int64s
-from streamproc.kafka.buffer import Buffer
+from streamproc.kafka.buffer import CLOCK_SKEW_MS, Buffer
 from streamproc.kafka.topology import Source
 from streamproc.records.batch import ABSENT, Batch, Coded, Events, Labels
 from streamproc.records.decoded import Decoded
@@ -52,11 +52,10 @@ class Intake:
         rows = np.empty(len(is_label), np.int64)
         rows[is_label] = self._is_usable
         rows[~is_label] = np.bincount(self.origin, minlength=len(self.features.rows))
-        # A time in the future would expire every waiting event.
-        now = int(time.time() * 1000)
-        events = decoded.columns._replace(times=np.minimum(decoded.columns.times, now))
+        sent = self.features.rows["time"][self.origin]
+        events = decoded.columns._replace(times=_no_later(decoded.columns.times, sent))
         usable = self._offered[self._usable]
-        times = np.minimum(labels.times[usable], now)
+        times = _no_later(labels.times[usable], labels.rows["time"][usable])
         taken = Labels(labels.keys.take(usable, axis=0), times, classes.take(self._usable))
         self.batch = Batch(np.repeat(is_label, rows), events, taken)
 
@@ -113,3 +112,9 @@ class Intake:
             labels_dead=int(np.count_nonzero(self._reported & is_dead)),
             labels_skipped=int(np.count_nonzero(self._owned & ~is_dead & ~self._is_usable)),
         )
+
+
+def _no_later(times: Int64s, sent: Int64s) -> Int64s:
+    """`times`, but none after its message was sent: that would expire the events that wait."""
+    now = int(time.time() * 1000)
+    return np.minimum(times, np.where(sent > 0, np.minimum(sent + CLOCK_SKEW_MS, now), now))

@@ -24,6 +24,7 @@ STALLED_SECONDS = 300
 """So long that compiling on a busy machine, or waiting for Kafka's client, is not a stall."""
 FORFEIT_SECONDS = 30.0
 _PATIENCE_SECONDS = 1.0
+_ENOUGH_TO_JOIN = 200
 _LATENCY_BOUNDS = (
     *(0.005, 0.01, 0.02, 0.035, 0.05, 0.075, 0.1, 0.15, 0.25, 0.5),
     *(1.0, 2.5, 10.0, 60.0, 600.0, 3600.0, 86_400.0, math.inf),
@@ -79,7 +80,7 @@ class Metrics:
         self._reached: dict[int, float] = {}
         """By shard: the time up to which its events have been processed."""
         self._asked_at = 0.0
-        self._has_warned = False
+        self._warned: set[str] = set()
         self._fresh = Event()
         self._fresh.set()
 
@@ -90,12 +91,9 @@ class Metrics:
             stamped = output.event_times[output.event_times > 0] / 1000
             self.event_latency.add(now - stamped)
             self._reached[shard.number] = stamped[-1] if len(stamped) else now
-        if not self._has_warned and shard.pipeline.monitor.scores.labels_come_at_once:
-            self._has_warned = True
-            log.warning(
-                "the label delay is near zero. If labels really come later, stamp each with the "
-                "time at which it became known: otherwise the accuracy shown is too high"
-            )
+        for warning in set(_warnings(shard)) - self._warned:
+            self._warned.add(warning)
+            log.warning("%s", warning)
 
     def between_rounds(self, worker: Worker) -> None:
         self._worker = worker
@@ -162,6 +160,18 @@ class Metrics:
         if not features or shard.number not in self._reached:
             self._reached[shard.number] = now
         yield Sample("backlog_age_seconds", max(now - self._reached[shard.number], 0))
+
+
+def _warnings(shard: Shard) -> Iterator[str]:
+    """Mistakes that are worth a line in the log, for those who have no alerts yet."""
+    if shard.pipeline.labels_come_at_once:
+        yield (
+            "the label delay is near zero. If labels really come later, stamp each with the "
+            "time at which it became known: otherwise the accuracy shown is too high"
+        )
+    join, labels = shard.pipeline.join, shard.ledger.counts["labels_read"]
+    if min(join.arrivals, labels) >= _ENOUGH_TO_JOIN and not join.counts()["labels_joined"]:
+        yield "no label has found its event, so nothing is learned; `streamproc check` says why"
 
 
 def _reading(shard: Shard) -> _Reading:

@@ -114,6 +114,15 @@ class Reader:
         shelf = self.shelf
         return Lane(shelf.buffer.rows, shelf.order, shelf.bounds, is_exhausted, positions)
 
+    def past_markers(self, lane: Lane) -> list[int]:
+        """The lane's positions, moved over any transaction markers that end their partitions.
+
+        Once such a marker had aged out, it would look like a lost record.
+        """
+        is_through = self.is_at_end() & (lane.positions >= self._next)
+        positions: list[int] = np.maximum(lane.positions, is_through * (self._end + 1) - 1).tolist()
+        return positions
+
     def release(self, positions: Mapping[Source, int]) -> None:
         """Let go of what lies before `positions`."""
         if len(self.shelf):

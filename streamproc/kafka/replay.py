@@ -9,11 +9,11 @@ from confluent_kafka import KafkaException, Producer
 
 from streamproc.config import Settings
 from streamproc.errors import StreamprocError
+from streamproc.files import messages
+from streamproc.files.recording import Recording
+from streamproc.files.release import Release, Schedule
 from streamproc.kafka.sender import create_inputs, new_producer
 from streamproc.records.decoded import SEQUENCE_HEADER
-from streamproc.records.files import messages
-from streamproc.records.files.recording import Recording
-from streamproc.records.release import Release, Schedule
 
 _BURST = 500
 """The most records that share one reading of the clock."""

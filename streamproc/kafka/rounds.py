@@ -9,7 +9,7 @@ from typing import Any
 
 from confluent_kafka import TopicPartition
 
-from streamproc.errors import StreamprocError
+from streamproc.errors import StreamprocError, whereabouts
 from streamproc.kafka.codecs import Codecs
 from streamproc.kafka.holdings import Holdings
 from streamproc.kafka.homes import Addresses, Homes
@@ -51,6 +51,7 @@ class Rounds:
         self.committer = enter(closing(Committer(settings, keep_waiting)))
         self.membership = enter(closing(Membership(settings, holdings.gain, holdings.lose)))
         self._homes = Homes()
+        self._bytes_a_second = 0.0
         self.idle_seconds = 0.0
         """Since there was last anything to join, recover, read or commit."""
         self._busy_at = self._collected_at = time.monotonic()
@@ -76,7 +77,8 @@ class Rounds:
 
     def trouble(self) -> str | None:
         """What keeps the running shards from their work, if anything."""
-        return self.watch.trouble or (self.committer.trouble if self._outputs() else None)
+        is_retrying = self._outputs() or self.holdings.recovering
+        return self.watch.trouble or (self.committer.trouble if is_retrying else None)
 
     def _outputs(self) -> dict[Shard, Output]:
         return {shard: shard.output for shard in self.holdings.running.values() if shard.output}
@@ -130,8 +132,7 @@ class Rounds:
         except StreamprocError as error:
             self.holdings.halt(shard.number, str(error))
         except Failed as failure:
-            log.debug("shard %d", shard.number, exc_info=True)
-            cause = f"the pipeline raised {type(failure.__cause__).__name__}"
+            cause = f"the pipeline raised {whereabouts(failure.__cause__)}"
             if shard.journal:
                 log.warning("shard %d: %s; recovering to find the record", shard.number, cause)
                 self.holdings.gain([shard.number])
@@ -147,7 +148,8 @@ class Rounds:
         }
         if due:
             pace = min(busy_seconds, 2 * ROUND_SECONDS) * _SNAPSHOT_BYTES_A_BUSY_SECOND
-            due[max(due)].snapshot(SNAPSHOT_BYTES + pace)
+            # What takes Kafka more than a second might not fit in a transaction's timeout.
+            due[max(due)].snapshot(SNAPSHOT_BYTES + min(pace, self._bytes_a_second))
 
     def _commit(
         self, outputs: dict[Shard, Output], on_commit: Callable[[Shard, Output], None]
@@ -155,7 +157,13 @@ class Rounds:
         if self.membership.fence is None:
             return
         writes = [shard.writes(self._codecs) for shard in outputs]
+        started = time.monotonic()
         result = self.committer.commit(writes, self.membership.fence)
+        size = sum(len(record.data) for output in outputs.values() for record in output.journal)
+        self._bytes_a_second = size / (time.monotonic() - started)
+        if result is Result.TOO_LARGE:
+            for shard in outputs:
+                shard.cut_dead_letters()
         if result is Result.UNKNOWN:
             self.holdings.gain(shard.number for shard in outputs)
         if result is not Result.COMMITTED:

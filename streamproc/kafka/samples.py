@@ -17,7 +17,7 @@ def of_shard(shard: Shard, report: Report) -> Iterator[Sample]:
     yield from _records(shard.ledger.counts, report.counts)
     yield from unreadable(shard.pipeline.vocabulary.unreadable)
     yield from _join(report)
-    yield Sample("label_delay_near_zero", shard.pipeline.monitor.scores.labels_come_at_once)
+    yield Sample("label_delay_near_zero", shard.pipeline.labels_come_at_once)
     yield from _scores(report)
     yield from of_models(shard.pipeline)
     yield from _drift(report)

@@ -13,7 +13,7 @@ from confluent_kafka import KafkaError, Message, TopicPartition
 from streamproc.arrays import Float64s, Int64s
 from streamproc.kafka.buffer import Buffer
 from streamproc.kafka.codecs import Codecs
-from streamproc.kafka.dead_letters import dead_letter
+from streamproc.kafka.dead_letters import LEAST_WHOLE, MOST_WHOLE, dead_letter
 from streamproc.kafka.homes import Addresses
 from streamproc.kafka.intake import Intake, Share
 from streamproc.kafka.isolation import Failed, Suspicion
@@ -43,8 +43,10 @@ class Output:
     """The Kafka timestamp of each predicted event."""
     read_at: Float64s = field(default_factory=lambda: np.zeros(0))
     """When each was read, by `time.time()`."""
-    records: list[dict[str, Any]] = field(default_factory=list)
-    """Dead letters and incidents."""
+    dead_letters: list[tuple[Message, str]] = field(default_factory=list)
+    most_whole: int = MOST_WHOLE
+    """The size of the largest dead letter that is kept whole."""
+    incidents: list[dict[str, Any]] = field(default_factory=list)
     journal: list[Record] = field(default_factory=list)
 
 
@@ -138,6 +140,8 @@ class Shard:
             self.ledger.positions[source] = min(position, jump.found)
             log.warning("%s[%d] was cut back to offset %d", *source, jump.found)
         elif source in self.own and (lost := jump.found - max(position, jump.wanted)) > 0:
+            if position >= jump.wanted:  # Or a restart would count the gap again.
+                self.ledger.positions[source] = jump.found
             self.ledger.counts["events_lost" if source in self.features else "labels_lost"] += lost
             log.warning(
                 "%s[%d]: %d records aged out before they were read; going on from the oldest",
@@ -159,7 +163,18 @@ class Shard:
         positions = {Source(self.settings.state_topic, self.number): self._state_offset}
         positions |= {each: at for each, at in self.ledger.positions.items() if each in self.own}
         offsets = [TopicPartition(*each, at, COMMITTED_BY_US) for each, at in positions.items()]
-        return Writes(keys, values, [*output.records, *map(self._state, output.journal)], offsets)
+        topic = self.settings.dead_letters_topic
+        records = [
+            {"topic": topic, **dead_letter(*letter, output.most_whole)}
+            for letter in output.dead_letters
+        ]
+        records += [*output.incidents, *map(self._state, output.journal)]
+        return Writes(keys, values, records, offsets)
+
+    def cut_dead_letters(self) -> None:
+        """After a record was too large. A cut letter still names the message that it came from."""
+        output = self._pending()
+        output.most_whole = max(output.most_whole // 2, LEAST_WHOLE)
 
     def committed(self) -> int | None:
         """Drop the output. If it ended a snapshot, give the offset before which all may go."""
@@ -187,18 +202,15 @@ class Shard:
     def _output(self, intake: Intake, outcome: Outcome) -> Output:
         published = outcome.predictions[0]
         messages = intake.origin[published.event]
-        records = [
-            {"topic": self.settings.dead_letters_topic, **dead_letter(message, cause)}
-            for message, cause in intake.dead_letters()
-        ]
-        if records and not self._has_dead_letters:
+        dead_letters = list(intake.dead_letters())
+        if dead_letters and not self._has_dead_letters:
             self._has_dead_letters = True  # A cause may quote a payload, so it is not logged.
             log.warning(
                 "shard %d is sending messages to %r; `streamproc dead-letters summary` says why",
                 self.number,
                 self.settings.dead_letters_topic,
             )
-        records += [
+        incidents = [
             {
                 "topic": self.settings.incidents_topic,
                 "key": f"{self.number}-{incident['id']}",
@@ -210,7 +222,8 @@ class Shard:
             (published, intake.ids, intake.batch.events.streams),
             intake.features.times[messages],
             intake.features.rows["read_at"][messages],
-            records,
+            dead_letters,
+            incidents=incidents,
         )
 
     def _pending(self) -> Output:
@@ -233,6 +246,6 @@ class Shard:
 
 
 def _positions(reader: Reader, lane: Lane) -> Iterator[tuple[Source, int]]:
-    for source, position in zip(reader.sources, lane.positions.tolist(), strict=True):
+    for source, position in zip(reader.sources, reader.past_markers(lane), strict=True):
         if position not in (NOT_READ, 0):
             yield source, position

@@ -168,7 +168,10 @@ class Store:
                     yield {"topic": topic, "partition": number, "value": record.encode()}
 
         with closing(Committer(self.settings, timeout_ms=_WRITE_SECONDS * 1000)) as committer:
-            if committer.commit([Writes([], [], records(), [])]) is not Result.COMMITTED:
+            # A worker that joins after this last look waits for the transaction to end.
+            result = committer.commit([Writes([], [], records(), [])], may=self._is_stopped)
+            if result is not Result.COMMITTED:
+                self._refuse_if_running()
                 raise StreamprocError(f"{committer.trouble or 'Kafka does not answer'}. Try again")
         self._wait(self._admin.delete_records(cuts, request_timeout=TIMEOUT))
 
@@ -187,16 +190,16 @@ class Store:
         offsets = (offset for answer in answers for offset in answer.topic_partitions)
         return any(offset.metadata == COMMITTED_BY_US for offset in offsets)
 
+    def _is_stopped(self) -> bool:
+        asked = self._admin.describe_consumer_groups([self.settings.app], request_timeout=TIMEOUT)
+        return not any(group.members for group in self._wait(asked))
+
     def _refuse_if_running(self) -> None:
-        app = self.settings.app
-        for group in self._wait(
-            self._admin.describe_consumer_groups([app], request_timeout=TIMEOUT)
-        ):
-            if group.members:
-                raise StreamprocError(
-                    f"app {app!r} has {len(group.members)} running worker(s); stop them first. "
-                    "One that was killed counts until its session ends, a few seconds later"
-                )
+        if not self._is_stopped():
+            raise StreamprocError(
+                f"app {self.settings.app!r} has running workers; stop them first. One that was "
+                "killed counts until its session ends, a few seconds later"
+            )
 
     def _wait(self, futures: dict[Any, Future[Any]]) -> list[Any]:
         results = []

@@ -82,7 +82,7 @@ def prepare(admin: AdminClient, settings: Settings) -> Topology:
     """Create the app's own topics. `Unavailable` names an input that is not there yet."""
     found = describe(admin, inputs(settings))
     if missing := [name for name in inputs(settings) if name not in found]:
-        raise Unavailable(f"input topic {missing[0]!r} does not exist")
+        raise Unavailable("; ".join(f"input topic {name!r} does not exist" for name in missing))
     partitions = max(found[name].partitions for name in settings.features_topic)
     outputs = {
         settings.predictions_topic: (partitions, {}),

@@ -34,6 +34,9 @@ _FENCED = {
     KafkaError.UNKNOWN_MEMBER_ID,
     KafkaError.REBALANCE_IN_PROGRESS,
 }
+_TOO_LARGE = {KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE}
+_REFUSED = {KafkaError.INVALID_RECORD, KafkaError.INVALID_TIMESTAMP, KafkaError.TOPIC_EXCEPTION}
+"""The client never asks Kafka to commit a transaction of which a record was refused."""
 _DENIED = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
@@ -46,6 +49,8 @@ class Result(Enum):
     COMMITTED = auto()
     ABORTED = auto()
     """Nothing will ever be visible, so the same outputs may be sent again."""
+    TOO_LARGE = auto()
+    """Aborted, because a topic does not take a record of that size."""
     UNKNOWN = auto()
     """Only the state topic can say."""
 
@@ -87,8 +92,13 @@ class Committer:
         self._timeout, self._deadline = int(self._config[_TIMEOUT]) / 1000, 0.0
         self._producer: Producer | None = None
 
-    def commit(self, writes: Iterable[Writes], group: Any = None) -> Result:
-        """`group` is the fence: Kafka refuses the offsets of a member that has been replaced."""
+    def commit(
+        self, writes: Iterable[Writes], group: Any = None, may: Callable[[], bool] | None = None
+    ) -> Result:
+        """`group` is the fence: Kafka refuses the offsets of a member that has been replaced.
+
+        Whoever is no member can give `may`, which is asked once Kafka has every record.
+        """
         is_committing = False
         try:
             producer = self._connect() if self._producer is None else self._producer
@@ -100,10 +110,19 @@ class Committer:
                 offsets += each.offsets
             if group is not None:
                 self._patiently(self._send_offsets, producer, offsets, group)
+            if may:
+                while producer.flush(_PATIENCE):
+                    self._wait("Kafka does not answer")
+                if not may():
+                    self._patiently(producer.abort_transaction)
+                    return Result.ABORTED
             is_committing = True
             self._patiently(producer.commit_transaction)
         except KafkaException as failure:
             self._abort(failure.args[0])
+            if failure.args[0].code() in _TOO_LARGE:
+                return Result.TOO_LARGE
+            is_committing &= failure.args[0].code() not in _REFUSED
         except _GaveUp:
             self.close()
         else:

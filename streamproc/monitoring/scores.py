@@ -104,11 +104,14 @@ class Scores(Stateful[Board]):
         )
         return scores
 
-    @property
-    def labels_come_at_once(self) -> bool:
-        """Whether nearly all new labels bear their event's timestamp, which flatters any model."""
+    def labels_come_at_once(self, early: int) -> bool:
+        """Whether nearly all new labels bear their event's timestamp, which flatters any model.
+
+        So does it when most labels were there `early`, whatever time they claim.
+        """
         totals = self.arrays.totals[0]
-        return bool(totals["labels"] >= _LABELS_TO_JUDGE_DELAY and totals["prompt"] > 0.9)
+        is_prompt = totals["prompt"] > 0.9 or early > totals["labels"] / 2
+        return bool(totals["labels"] >= _LABELS_TO_JUDGE_DELAY and is_prompt)
 
     def by_predictor(
         self, window: int, classes: Sequence[str], models: dict[str, int]

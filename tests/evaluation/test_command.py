@@ -16,7 +16,7 @@ from streamproc import snapshot
 from streamproc.cli import app
 from streamproc.errors import StreamprocError
 from streamproc.pipeline import Pipeline
-from tests.records.files.tables import as_csv, machines, saved
+from tests.files.tables import as_csv, machines, saved
 
 ROWS = machines(700)
 SHORT = ["--warmup", 100, "--delay", 50]

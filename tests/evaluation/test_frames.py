@@ -7,7 +7,7 @@ import pytest
 
 import streamproc
 from streamproc.errors import StreamprocError
-from tests.records.files.tables import as_csv, machines, saved
+from tests.files.tables import as_csv, machines, saved
 
 ROWS = machines(900)
 

@@ -12,7 +12,7 @@ from streamproc.errors import StreamprocError
 from streamproc.kafka import topics
 from streamproc.records.decoded import SEQUENCE_HEADER
 from testbed.app import App, wait_for
-from tests.records.files.tables import as_csv, machines, saved
+from tests.files.tables import as_csv, machines, saved
 
 ROWS = machines(1200)
 SHORT = ["--warmup", 100, "--delay", 150]

@@ -152,6 +152,26 @@ def test_model_imported_into_a_running_app_keeps_positions_and_waiting_events(br
     assert totals(app)["events_read"] == totals(app)["events_predicted"]
 
 
+def test_worker_that_joins_during_a_reset_calls_it_off(brokers, monkeypatch):
+    app = App(brokers)
+    app.send(traffic(app, 0, 50))
+    app.run()
+    store = Store(app.settings())
+    write = store._write
+
+    def write_late(shards):
+        with app.running() as worker:
+            wait_for(lambda: worker.shards)
+            write(shards)
+
+    monkeypatch.setattr(store, "_write", write_late)
+    with pytest.raises(StreamprocError, match="running workers"):
+        store.reset_models()
+    app.send(traffic(app, 50, 60))
+    app.run()
+    assert by_id(app)[59]["labels_learned"] == 39
+
+
 def test_import_and_reset_refuse_while_a_worker_runs(brokers, tmp_path):
     app = App(brokers)
     path = model_file(app, tmp_path)
@@ -159,5 +179,5 @@ def test_import_and_reset_refuse_while_a_worker_runs(brokers, tmp_path):
         wait_for(lambda: worker.problem() is None)
         store = Store(app.settings())
         for command in (store.reset, store.reset_models, lambda: store.import_(path)):
-            with pytest.raises(StreamprocError, match="1 running worker"):
+            with pytest.raises(StreamprocError, match="running workers"):
                 command()

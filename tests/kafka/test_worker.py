@@ -78,6 +78,72 @@ def test_unreadable_records_are_dead_letters_and_the_worker_goes_on(brokers):
     assert [counts[f"labels_{each}"] for each in (*outcomes, "joined")] == [15, 4, 1, 10]
 
 
+def test_dead_letter_that_its_topic_cannot_take_whole_is_cut(brokers):
+    app = App(brokers)
+    topic = app.settings().dead_letters_topic
+    topics.create(app.admin, topic, 1, {"max.message.bytes": "200000"})
+    app.send([(app.features, b"x" * 500_000), *traffic(app, 0, 10)])
+    app.run()
+    assert ids(app) == list(range(10))
+    (letter,) = app.read(topic)
+    assert dict(letter.headers())[dead_letters.CUT] == b"500000"
+
+
+def test_topic_that_refuses_every_transaction_is_reported_and_nothing_is_lost(brokers):
+    app = App(brokers)
+    topic = app.settings().dead_letters_topic
+    topics.create(app.admin, topic, 1, {"cleanup.policy": "compact"})  # It needs keys.
+    app.send([(app.features, b"no key"), *traffic(app, 0, 10)])
+    with app.running() as worker:
+        wait_for(lambda: topic in (worker.problem() or ""))
+    assert ids(app) == []
+
+
+def test_readings_from_the_future_expire_nothing_in_an_old_backlog(brokers):
+    app = App(brokers, features={"readings": "all", "time": "t"}, label_timeout="1h")
+    now = int(time.time() * 1000)
+    old = [{"id": id, "t": now - 86_400_000, "x": 1} for id in range(50)]
+    future = [{"id": id, "t": now + YEAR_MS, "x": 1} for id in range(50, 80)]
+    app.send([(app.features, {"all": old}), (app.features, {"all": future})])
+    app.run()
+    assert totals(app)["waiting"] == 80
+
+
+def test_labels_that_were_loaded_before_their_events_are_called_out(brokers):
+    app = App(brokers)
+    app.send(sorted(traffic(app, 0, 1100), key=lambda record: record[0] == app.features))
+    assert app.run().shards[0].pipeline.labels_come_at_once
+
+
+def test_marker_that_ends_a_partition_is_passed(brokers):
+    app = App(brokers)
+    producer = Producer({"bootstrap.servers": brokers, "transactional.id": app.features})
+    producer.init_transactions()
+    producer.begin_transaction()
+    producer.produce(app.features, b'{"id": 1, "x": 1}')
+    producer.commit_transaction()
+    app.read(app.features)
+    app.run()
+    done(app.admin.delete_records([TopicPartition(app.features, 0, 2)]))
+    app.send([(app.features, {"id": 2, "x": 1})])
+    app.run()
+    assert (ids(app), totals(app)["events_lost"]) == ([1, 2], 0)
+
+
+def test_gap_is_counted_once_however_often_the_worker_restarts(brokers):
+    app = App(brokers)
+    app.send(traffic(app, 0, 5))
+    app.run()
+    app.send(traffic(app, 5, 15))
+    done(app.admin.delete_records([TopicPartition(app.features, 0, 15)]))
+    for id in range(2):
+        with app.running() as worker:
+            wait_for(lambda: worker.shards and worker.shards[0].ledger.counts["events_lost"])
+            app.send([(app.labels, {"id": id, "label": "ok"})])
+            wait_for(lambda id=id: worker.shards[0].ledger.counts["labels_read"] > id)
+    assert totals(app)["events_lost"] == 10
+
+
 def test_what_a_producer_sends_twice_counts_once_even_across_a_restart(brokers):
     app = App(brokers)
     for _ in range(2):

@@ -147,6 +147,6 @@ def test_reset_of_the_models_forgets_their_scores_but_not_those_of_what_was_publ
 def test_warning_of_labels_that_come_at_once_ends_when_they_come_late():
     model = pipeline()
     answers(model, learnable(0, 1100, delay=0))
-    assert model.monitor.scores.labels_come_at_once
+    assert model.labels_come_at_once
     answers(model, learnable(1100, 1500, delay=100))
-    assert not model.monitor.scores.labels_come_at_once
+    assert not model.labels_come_at_once

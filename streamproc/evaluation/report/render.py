@@ -12,7 +12,7 @@ from streamproc.evaluation.report import chart
 from streamproc.evaluation.report.verdict import measure, measure_name, points, verdict
 from streamproc.evaluation.summary import Grid, percent
 from streamproc.evaluation.trial import Trial
-from streamproc.records.files.kinds import Kind
+from streamproc.files.kinds import Kind
 
 _CLASSES_DRAWN = 20
 

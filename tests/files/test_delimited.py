@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamproc.errors import StreamprocError
-from streamproc.records.files import bulk, delimited
-from tests.records.files import tables
-from tests.records.files.tables import as_csv, filled, machines, saved
+from streamproc.files import bulk, delimited
+from tests.files import tables
+from tests.files.tables import as_csv, filled, machines, saved
 
 ROWS = machines(40)
 CLEAN = as_csv(ROWS)

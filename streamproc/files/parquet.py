@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import duckdb
 
 from streamproc.errors import StreamprocError
-from streamproc.records.files.notes import Notes
+from streamproc.files.notes import Notes
 
 _CONFIG: dict[str, str | bool | int | float | list[str]] = {
     "threads": 1,

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.records.files import tables
+from tests.files import tables
 
 
 @pytest.fixture

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from streamproc.config import Settings
 from streamproc.errors import StreamprocError, unknown
+from streamproc.files.chunks import Chunk
+from streamproc.files.notes import Notes
+from streamproc.files.options import DataOptions
 from streamproc.records.decoding import selection
-from streamproc.records.files.chunks import Chunk
-from streamproc.records.files.notes import Notes
-from streamproc.records.files.options import DataOptions
 from streamproc.records.paths import RESERVED, Selection
 
 

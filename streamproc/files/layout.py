@@ -6,8 +6,8 @@ from statistics import mode
 from typing import NamedTuple
 
 from streamproc.errors import StreamprocError
-from streamproc.records.files.notes import Notes
-from streamproc.records.files.spelling import is_blank, is_number
+from streamproc.files.notes import Notes
+from streamproc.files.spelling import is_blank, is_number
 from streamproc.records.values import quoted
 
 Cells = Sequence[str]

@@ -6,8 +6,8 @@ import numpy as np
 import orjson
 
 from streamproc.arrays import Array
+from streamproc.files.release import Release, keys
 from streamproc.records.batch import ABSENT, Coded
-from streamproc.records.release import Release, keys
 
 Record = tuple[bool, bytes, str, int, bytes]
 """Whether it is a label, then its value, key, partition and sequence number."""

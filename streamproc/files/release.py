@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamproc.arrays import Array, Bools, Int32s, Int64s
+from streamproc.files.chunks import MOST_ROWS
+from streamproc.files.options import DataOptions
+from streamproc.files.routing import partitions_of
+from streamproc.files.rows import Labelled
 from streamproc.records.batch import ABSENT, Coded
-from streamproc.records.files.chunks import MOST_ROWS
-from streamproc.records.files.options import DataOptions
-from streamproc.records.files.rows import Labelled
-from streamproc.records.routing import partitions_of
 
 _LABEL = np.dtype(
     [("row", "i8"), ("label", "i4"), ("stream", "i4"), ("partition", "i4"), ("due", "f8")]

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamproc.errors import StreamprocError
-from streamproc.records.files import delimited
-from tests.records.files import tables
-from tests.records.files.tables import as_csv, saved
+from streamproc.files import delimited
+from tests.files import tables
+from tests.files.tables import as_csv, saved
 
 
 def column(cells):

@@ -8,11 +8,11 @@ from typing import Any
 import arff
 
 from streamproc.errors import StreamprocError
-from streamproc.records.files.bulk import BulkReader
-from streamproc.records.files.chunks import Columns, rows_at_a_time
-from streamproc.records.files.dialect import Dialect
-from streamproc.records.files.notes import Notes
-from streamproc.records.files.spelling import Numerals
+from streamproc.files.bulk import BulkReader
+from streamproc.files.chunks import Columns, rows_at_a_time
+from streamproc.files.dialect import Dialect
+from streamproc.files.notes import Notes
+from streamproc.files.spelling import Numerals
 
 _ATTRIBUTE = re.compile(
     r"""\s*@attribute\s+(?P<name>'.*?'|".*?"|[^\s{]+)\s*(?P<type>\S.*?)\s*$""", re.IGNORECASE

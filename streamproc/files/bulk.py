@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from streamproc.arrays import Array
-from streamproc.records.files.chunks import Columns, LazyCells, Numbers
-from streamproc.records.files.dialect import Dialect
-from streamproc.records.files.spelling import Numerals
+from streamproc.files.chunks import Columns, LazyCells, Numbers
+from streamproc.files.dialect import Dialect
+from streamproc.files.spelling import Numerals
 
 _GAPS = ("", "?", "NA", "N/A", "#N/A", "null", "NULL")
 

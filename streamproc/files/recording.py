@@ -12,16 +12,16 @@ import numpy as np
 from streamproc import limits
 from streamproc.config import Settings
 from streamproc.errors import StreamprocError
+from streamproc.files import roles
+from streamproc.files.chunks import Chunk, Source
+from streamproc.files.kinds import Kind, Kinds
+from streamproc.files.notes import Notes
+from streamproc.files.options import DataOptions
+from streamproc.files.rows import Labelled, interleaved
+from streamproc.files.source import STANDARD_INPUT, File
+from streamproc.files.spelling import is_blank, is_date, is_fraction
+from streamproc.files.times import Clock
 from streamproc.records.batch import ABSENT, Coded
-from streamproc.records.files import roles
-from streamproc.records.files.chunks import Chunk, Source
-from streamproc.records.files.kinds import Kind, Kinds
-from streamproc.records.files.notes import Notes
-from streamproc.records.files.options import DataOptions
-from streamproc.records.files.rows import Labelled, interleaved
-from streamproc.records.files.source import STANDARD_INPUT, File
-from streamproc.records.files.spelling import is_blank, is_date, is_fraction
-from streamproc.records.files.times import Clock
 from streamproc.records.flatten import Flattener
 from streamproc.records.values import Unreadable, label_text, name_text, quoted
 

@@ -7,14 +7,14 @@ from itertools import chain, filterfalse, islice, tee
 
 from streamproc import limits
 from streamproc.errors import StreamprocError
-from streamproc.records.files import layout
-from streamproc.records.files.bulk import BulkReader
-from streamproc.records.files.chunks import Columns, rows_at_a_time
-from streamproc.records.files.dialect import Dialect, sniff
-from streamproc.records.files.layout import Cells, Layout, Row, extent
-from streamproc.records.files.notes import Notes
-from streamproc.records.files.options import DataOptions
-from streamproc.records.files.spelling import Numerals, is_blank, is_number
+from streamproc.files import layout
+from streamproc.files.bulk import BulkReader
+from streamproc.files.chunks import Columns, rows_at_a_time
+from streamproc.files.dialect import Dialect, sniff
+from streamproc.files.layout import Cells, Layout, Row, extent
+from streamproc.files.notes import Notes
+from streamproc.files.options import DataOptions
+from streamproc.files.spelling import Numerals, is_blank, is_number
 
 _SAMPLE = 200
 _TOTAL_NAME = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)

@@ -9,8 +9,8 @@ import orjson
 
 from streamproc.arrays import Array
 from streamproc.errors import StreamprocError
-from streamproc.records.files.chunks import Chunk, Columns, LazyCells, Numbers, rows_at_a_time
-from streamproc.records.files.notes import Notes
+from streamproc.files.chunks import Chunk, Columns, LazyCells, Numbers, rows_at_a_time
+from streamproc.files.notes import Notes
 
 
 class Frame:

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 
 from streamproc.errors import StreamprocError
+from streamproc.files.chunks import MOST_ROWS, Objects
+from streamproc.files.notes import Notes
 from streamproc.records.documents import Document, parse_json, records_in
-from streamproc.records.files.chunks import MOST_ROWS, Objects
-from streamproc.records.files.notes import Notes
 from streamproc.records.settings import FeaturesMapping
 from streamproc.records.values import Unreadable
 

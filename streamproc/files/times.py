@@ -8,9 +8,9 @@ import numpy as np
 
 from streamproc.arrays import Float64s
 from streamproc.errors import StreamprocError
-from streamproc.records.files.chunks import Chunk
-from streamproc.records.files.notes import Notes
-from streamproc.records.files.spelling import is_blank
+from streamproc.files.chunks import Chunk
+from streamproc.files.notes import Notes
+from streamproc.files.spelling import is_blank
 from streamproc.records.values import cell, millis, quoted
 
 

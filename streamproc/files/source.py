@@ -13,10 +13,10 @@ from pathlib import Path
 
 from streamproc import limits
 from streamproc.errors import StreamprocError
-from streamproc.records.files import arff, delimited, documents
-from streamproc.records.files.chunks import Chunk
-from streamproc.records.files.notes import Notes
-from streamproc.records.files.options import DataOptions
+from streamproc.files import arff, delimited, documents
+from streamproc.files.chunks import Chunk
+from streamproc.files.notes import Notes
+from streamproc.files.options import DataOptions
 from streamproc.records.settings import FeaturesMapping
 
 STANDARD_INPUT = "-"
@@ -62,7 +62,7 @@ class File:
         return open(self._path or sys.stdin.fileno(), "rb", closefd=self._path is not None)
 
     def _parquet(self, data: io.BufferedIOBase, path: Path | None) -> Iterator[Chunk]:
-        from streamproc.records.files import parquet
+        from streamproc.files import parquet
 
         self.notes.unit = "row"
         rows = parquet.Parquet(path or data, self.notes)

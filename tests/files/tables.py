@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streamproc.config import Settings
-from streamproc.records.files.options import DataOptions
-from streamproc.records.files.recording import Recording
+from streamproc.files.options import DataOptions
+from streamproc.files.recording import Recording
 
 
 class Read(NamedTuple):

@@ -7,9 +7,9 @@ import numpy as np
 
 from streamproc import limits
 from streamproc.arrays import Float64s
+from streamproc.files.notes import Notes
+from streamproc.files.spelling import Numerals
 from streamproc.records.documents import Document
-from streamproc.records.files.notes import Notes
-from streamproc.records.files.spelling import Numerals
 from streamproc.records.flatten import Flattener
 from streamproc.records.paths import Selection, find_all
 from streamproc.records.table import Table

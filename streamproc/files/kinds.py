@@ -12,9 +12,9 @@ from itertools import compress
 import numpy as np
 
 from streamproc.arrays import Float64s
+from streamproc.files.notes import Notes
+from streamproc.files.spelling import is_blank, is_date
 from streamproc.records.batch import ABSENT, Coded
-from streamproc.records.files.notes import Notes
-from streamproc.records.files.spelling import is_blank, is_date
 from streamproc.records.table import Table
 from streamproc.records.values import quoted
 

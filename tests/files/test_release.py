@@ -5,12 +5,12 @@ from hypothesis import strategies as st
 
 from streamproc.config import Settings
 from streamproc.errors import StreamprocError
-from streamproc.records.files import delimited
-from streamproc.records.files.options import DataOptions
-from streamproc.records.files.recording import Recording
-from streamproc.records.release import Schedule
-from streamproc.records.routing import partitions_of
-from tests.records.files.tables import as_csv, saved
+from streamproc.files import delimited
+from streamproc.files.options import DataOptions
+from streamproc.files.recording import Recording
+from streamproc.files.release import Schedule
+from streamproc.files.routing import partitions_of
+from tests.files.tables import as_csv, saved
 
 TIMED = {"time": "seen", "label_time": "done"}
 

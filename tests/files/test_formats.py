@@ -10,13 +10,13 @@ import pytest
 
 from streamproc.config import Settings
 from streamproc.errors import StreamprocError
+from streamproc.files.frame import Frame
+from streamproc.files.options import DataOptions
+from streamproc.files.recording import Recording
 from streamproc.records.batch import Coded
 from streamproc.records.decoding import EventDecoder
-from streamproc.records.files.frame import Frame
-from streamproc.records.files.options import DataOptions
-from streamproc.records.files.recording import Recording
-from tests.records.files import tables
-from tests.records.files.tables import as_csv, filled, machines, rows_of, saved
+from tests.files import tables
+from tests.files.tables import as_csv, filled, machines, rows_of, saved
 
 ROWS = machines(30)
 
@@ -72,8 +72,8 @@ def test_memory_does_not_grow_with_the_file(tmp_path, form):
             tracemalloc.stop()
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("streamproc.records.files.chunks.MOST_ROWS", 256)
-        patch.setattr("streamproc.records.files.documents.MOST_ROWS", 256)
+        patch.setattr("streamproc.files.chunks.MOST_ROWS", 256)
+        patch.setattr("streamproc.files.documents.MOST_ROWS", 256)
         assert peak(250) < 1.3 * peak(30)
 
 
