@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamproc import heap
 from streamproc.arrays import Array, Int32s, State, from_array, prefixed, roomy, section, to_array
 from streamproc.config import Settings
 from streamproc.join import Join
@@ -22,6 +23,7 @@ from streamproc.steps import PREDICT, Shape
 from streamproc.vocabulary import Names, Vocabulary
 
 _UNLEARNED = -2
+_MANY_SLOTS = 100_000
 _NOTHING = Shape(np.zeros(0, np.bool_), classes=0, streams=0, slots=0)
 
 
@@ -203,6 +205,8 @@ class Pipeline:
         streams = roomy(len(self.vocabulary.streams.names), self.shape.streams)
         if (streams, self.join.slots) != (self.shape.streams, self.shape.slots):
             self._grow(self.shape.width, streams)
+            if self.join.slots > _MANY_SLOTS:
+                heap.trim()  # The outgrown arrays would add a quarter to a full shard's memory.
 
         new_classes: dict[int, str] = {}
         if len(self.classes) < len(self.vocabulary.labels.names):
