@@ -103,10 +103,35 @@ class Pipeline:
             self._catch_up(name)
         self._grow_monitor()
 
-    def reset_models(self, rules: Rules) -> None:
-        """Forget all that was learned, keep the waiting events, and go on under any rules."""
-        self.models, self.classes = {}, []
+    def reset_models(self, rules: Rules) -> list[str]:
+        """Forget what was learned, keep the waiting events, and go on under any rules.
+
+        If only some models' hyperparameters have changed, the others are spared. Gives the names
+        of those that were reset.
+        """
+        options = {name: model.options for name, model in self.models.items()}
+        changed = [name for name, old in options.items() if rules.options.get(name, old) != old]
         self.monitor.scores.forget_models()
+        is_mapped_alike = (rules.features, rules.labels) == (self.rules.features, self.rules.labels)
+        if is_mapped_alike and 0 < len(changed) < len(options):
+            self.models |= {name: Model(name, rules.options[name], rules.seed) for name in changed}
+            if rules.running[0] in changed:
+                self.monitor.scores.recalibrate()
+            self.configure(rules)
+            return changed
+        self._start_over(rules)
+        return list(options)
+
+    def roles(self) -> Iterator[str]:
+        """A line about each model."""
+        for name, model in self.models.items():
+            role = "shadow" if name in self.rules.running else "set aside"
+            role = "published" if name == self.rules.running[0] else role
+            paused = ", paused" if self.rules.pause_learning else ""
+            yield f"{name} ({role}{paused}): {model.learned:,} labels learned"
+
+    def _start_over(self, rules: Rules) -> None:
+        self.models, self.classes = {}, []
         self.shape = self.shape._replace(classes=0)
         if len(self.vocabulary.labels.names) == self.vocabulary.labels.limit:
             self._forget_labels()

@@ -72,8 +72,9 @@ def refuse_change(stored: Mapping[str, Any], wanted: Mapping[str, Any], prefix: 
             was = repr(stored[name]) if name in stored else "at its default"
             raise StreamprocError(
                 f"the stored state was learned with the setting `{prefix}{name}` {was}. Set it "
-                "back, or stop the workers and run `streamproc state reset --model-only`, which "
-                "keeps positions and waiting events"
+                "back, or stop the workers and run `streamproc state reset --model-only` with the "
+                "new settings. That forgets what was learned under the old one, and keeps "
+                "positions and waiting events"
             )
 
 

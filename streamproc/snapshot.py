@@ -118,6 +118,10 @@ def save(
     # A failure must not cost the backup that is already there.
     partial = path.with_name(f"{path.name}.partial")
     try:
+        if path.is_file() and path.stat().st_size:
+            with path.open("rb") as existing:
+                if existing.read(5)[1:] != _MAGIC:
+                    raise StreamprocError(f"{path} exists and is no model file; name another")
         with partial.open("wb") as file:
             file.writelines(pieces(state, key))
             file.flush()

@@ -147,6 +147,15 @@ def test_reset_forgets_the_model_and_keeps_the_waiting_events():
     assert rows == [(None, {}, 0), ("new", {"new": 1.0}, 1)]
 
 
+def test_reset_for_one_models_hyperparameters_spares_the_others():
+    model = pipeline(shadow_models=["miplosc"])
+    answers(model, learnable(0, 100))
+    changed = rules(shadow_models=["miplosc"], models={"miplosc": {"trees": 3}})
+    assert model.reset_models(changed) == ["miplosc"]
+    answers(model, learnable(100, 110))
+    assert [each.learned for each in model.models.values()] == [90, 10]
+
+
 def test_reset_under_a_mended_mapping_frees_full_tables_and_keeps_the_counts(monkeypatch):
     monkeypatch.setattr(limits, "FEATURES", 4)
     monkeypatch.setattr(limits, "CLASSES", 3)

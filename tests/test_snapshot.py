@@ -80,3 +80,13 @@ def test_file_of_another_kind_is_named(tmp_path):
     path.write_text("not a model")
     with pytest.raises(StreamprocError, match=r"notes\.txt.*not streamproc's"):
         snapshot.load(path)
+
+
+def test_saving_replaces_a_model_file_but_no_other(tmp_path):
+    path = tmp_path / "history.csv"
+    for _ in range(2):
+        snapshot.save(path, [])
+    path.write_text("a,b\n1,2\n")
+    with pytest.raises(StreamprocError, match="is no model file"):
+        snapshot.save(path, [])
+    assert path.read_text() == "a,b\n1,2\n"

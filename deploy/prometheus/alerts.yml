@@ -82,12 +82,20 @@ groups:
           summary: "{{ $labels.app }} has had events, but no label for an hour."
           runbook: docs/alerts.md#streamproclabelsstopped
 
+      # One shard reads a label and another may join it, so each is followed from worker to worker.
+      - record: shard:streamproc_labels_found:total
+        expr: |
+          max by (app, shard) (
+            sum without (outcome) (streamproc_labels_total{outcome=~"joined|duplicate|corrected"})
+          )
+
+      - record: shard:streamproc_labels_read:total
+        expr: max by (app, shard) (streamproc_labels_read_total)
+
       - record: app:streamproc_join_rate:ratio15m
         expr: |
-          sum by (app) (
-            increase(streamproc_labels_total{outcome=~"joined|duplicate|corrected"}[15m])
-          )
-          / (sum by (app) (increase(streamproc_labels_read_total[15m])) >= 100)
+          sum by (app) (increase(shard:streamproc_labels_found:total[15m]))
+          / (sum by (app) (increase(shard:streamproc_labels_read:total[15m])) >= 100)
 
       - alert: StreamprocJoinRateFell
         expr: |

@@ -26,7 +26,7 @@ def simulate(
         int, Option(metavar="P", min=1, help="Of each input topic, if it has to be created.")
     ] = 1,
 ) -> None:
-    """Send the demo's simulated workshop to Kafka: sensor readings, and late inspections."""
+    """Send the demo's simulated workshop to Kafka: readings, and inspections 20 s later."""
     stop = stop_on_signals()
     from streamproc.cli import logs
     from streamproc.demo.feed import Feed

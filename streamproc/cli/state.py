@@ -46,6 +46,8 @@ def import_(settings: "Settings", file: File) -> None:
     """Load a file from `state export` or `evaluate --save`. Workers must be stopped."""
     imported = _store(settings).import_(file)
     echo(f"Imported {', '.join(imported.models)} into {imported.shards} shard(s).")
+    if imported.replaced:
+        echo(f"That replaced what {', '.join(imported.replaced)} had learned in this app.")
     if imported.has_positions:
         echo("Workers go on from the backup's positions, and predict all later events again.")
     if settings.model not in imported.models:
@@ -62,8 +64,8 @@ def reset(
 ) -> None:
     """Delete the stored state. Workers must be stopped."""
     if model_only:
-        _store(settings).reset_models()
-        echo("Reset the models. Positions and waiting events are kept.")
+        names = ", ".join(_store(settings).reset_models()) or "the models"
+        echo(f"Reset {names}. Positions and waiting events are kept.")
     else:
         _store(settings).reset()
         echo("Deleted the state. The next worker predicts its inputs again, from the start.")
@@ -80,14 +82,13 @@ def _describe(shard: "Recovered | None") -> None:
         echo("  nothing stored yet")
         return
     pipeline, ledger, journal = shard
-    for name, model in pipeline.models.items():
-        role = "shadow" if name in pipeline.rules.running else "set aside"
-        role = "published" if name == pipeline.rules.running[0] else role
-        echo(f"  model {name} ({role}): {model.learned:,} labels learned")
+    for role in pipeline.roles():
+        echo(f"  model {role}")
     echo(f"  classes: {', '.join(map(repr, pipeline.classes)) or 'none yet'}")
     echo(f"  features: {pipeline.shape.width:,}")
     echo(f"  streams: {len(pipeline.vocabulary.streams.names):,}")
     echo(f"  events predicted: {pipeline.join.arrivals:,}")
+    echo(f"  labels joined: {pipeline.join.counts()['labels_joined']:,}")
     echo(f"  events waiting: {pipeline.join.waiting:,}")
     for source, offset in sorted(ledger.positions.items()):
         echo(f"  next offset in {source.topic}[{source.partition}]: {offset}")

@@ -74,7 +74,8 @@ class Holdings:
             else:
                 shard.suspicion = self._suspicions[number]
                 self.running[number], self.changed = shard, True
-                log.info("shard %d is running after %.1f s", number, shard.recovery_seconds)
+                seconds, roles = shard.recovery_seconds, "; ".join(shard.pipeline.roles())
+                log.info("shard %d is running after %.1f s: %s", number, seconds, roles)
 
     def close(self) -> None:
         self.lose([*self.recovering])

@@ -28,8 +28,8 @@ from streamproc.records.batch import Coded
 from streamproc.records.predictions import Predictions
 from streamproc.rules import Rules
 
-_SETTLED = 1000
-"""After so many events, a new feature is news."""
+_SETTLED = 500
+"""After so many events or labels, a new feature is news."""
 
 log = logging.getLogger(__name__)
 
@@ -186,7 +186,8 @@ class Shard:
         if self.suspicion.covers(self.ledger.positions):
             intake.leave_out(self.suspicion.culprits(self.pipeline, intake.batch))
         known = len(self.pipeline.vocabulary.columns)
-        is_settled = self.pipeline.join.arrivals >= _SETTLED
+        is_settled = any(model.learned >= _SETTLED for model in self.pipeline.models.values())
+        is_settled |= self.pipeline.join.arrivals >= _SETTLED
         try:
             outcome = self.pipeline.process(intake.batch)
         except Exception as error:
@@ -196,7 +197,11 @@ class Shard:
         self.suspicion.forgive(len(intake.batch.is_label))
         if is_settled and len(self.pipeline.vocabulary.columns) > known:
             names = [column.field for column in self.pipeline.vocabulary.columns][known:]
-            log.warning("shard %d has new features: %s", self.number, ", ".join(names[:20]))
+            log.warning(
+                "shard %d has new features, of which its models know nothing yet: %s",
+                self.number,
+                ", ".join(names[:20]),
+            )
         return outcome
 
     def _output(self, intake: Intake, outcome: Outcome) -> Output:

@@ -39,6 +39,8 @@ class Imported(NamedTuple):
     shards: int
     has_positions: bool
     """Whether the file's own positions were restored."""
+    replaced: Sequence[str]
+    """The models that the app had, unless the file is its backup."""
 
 
 class Store:
@@ -87,7 +89,7 @@ class Store:
         models = snapshot.restored(copied(states[0])).rules.running
         count = self._shard_count(len(states), is_backup, models[0])
 
-        shards = []
+        shards, replaced = [], set[str]()
         for number in range(count):
             index = number % len(states)
             pipeline = snapshot.restored(copied(states[index]))
@@ -103,22 +105,24 @@ class Store:
             else:
                 pipeline.keep_only_models()
             if present:
+                replaced.update(present.pipeline.models)
                 pipeline.adopt_waiting(present.pipeline)
                 ledger.topic_ids = present.ledger.topic_ids
                 ledger.positions = present.ledger.positions
                 ledger.counts["events_read"] = pipeline.join.arrivals  # So that counts reconcile.
             shards.append((pipeline, ledger))
         self._write(shards)
-        return Imported(models, count, is_backup)
+        return Imported(models, count, is_backup, sorted(replaced))
 
-    def reset_models(self) -> None:
+    def reset_models(self) -> list[str]:
+        """Give the names of those that were reset."""
         self._refuse_if_running()
         rules, shards = Rules.of(self.settings), list(self.shards())
-        for each in filter(None, shards):
-            each.pipeline.reset_models(rules)
+        names = {name for each in shards if each for name in each.pipeline.reset_models(rules)}
         self._write(
             [each[:2] if each else (Pipeline(rules), Ledger(len(shards))) for each in shards]
         )
+        return sorted(names)
 
     def reset(self) -> None:
         if not self._has_offsets():

@@ -109,7 +109,7 @@ def prepare_state(admin: AdminClient, settings: Settings, shards: int) -> Topic:
         raise StreamprocError(
             f"`shards` is {settings.shards}, but the state in {name!r} has "
             f"{found[name].partitions}. Leave `shards` out, or start afresh with "
-            "`streamproc state reset`"
+            "`streamproc state reset`, after which every event is predicted again"
         )
     _check_retention(admin, name)
     return found[name]

@@ -120,9 +120,9 @@ class Committer:
             self._patiently(producer.commit_transaction)
         except KafkaException as failure:
             self._abort(failure.args[0])
-            if failure.args[0].code() in _TOO_LARGE:
-                return Result.TOO_LARGE
-            is_committing &= failure.args[0].code() not in _REFUSED
+            if (code := failure.args[0].code()) in _TOO_LARGE | _REFUSED:
+                self.close()  # Its sequence numbers have a gap now, which Kafka would refuse next.
+                return Result.TOO_LARGE if code in _TOO_LARGE else Result.ABORTED
         except _GaveUp:
             self.close()
         else:

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Mapping
 from contextlib import ExitStack
-from threading import Event
+from threading import Event, Timer
 
 from streamproc import snapshot
 from streamproc.config import Settings
@@ -71,9 +71,7 @@ class Worker:
         if watch is None:
             return
         # Before joining the group, where a minute of compiling would hold up the others.
-        log.info("loading the models; a first run compiles them, which takes about a minute")
-        warm_up(self.settings)
-        merge.warm_up()
+        self._warm_up()
         with ExitStack() as stack:
             holdings = Holdings(watch, self._rules, durable=self._durable)
             self.rounds = rounds = Rounds(stack, watch, holdings, self._codecs, self._keep_waiting)
@@ -88,6 +86,15 @@ class Worker:
                     if self.halted:
                         raise StreamprocError(self._problem)
                     return
+
+    def _warm_up(self) -> None:
+        notice = Timer(3, log.info, ["compiling the models; a first run takes about a minute"])
+        notice.start()
+        try:
+            warm_up(self.settings)
+            merge.warm_up()
+        finally:
+            notice.cancel()
 
     def _await_topics(self) -> Watch | None:
         admin = None

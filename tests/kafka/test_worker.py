@@ -112,7 +112,8 @@ def test_readings_from_the_future_expire_nothing_in_an_old_backlog(brokers):
 def test_labels_that_were_loaded_before_their_events_are_called_out(brokers):
     app = App(brokers)
     app.send(sorted(traffic(app, 0, 1100), key=lambda record: record[0] == app.features))
-    assert app.run().shards[0].pipeline.labels_come_at_once
+    app.run()
+    assert app.stored()[0].pipeline.labels_come_at_once
 
 
 def test_marker_that_ends_a_partition_is_passed(brokers):
