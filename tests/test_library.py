@@ -157,3 +157,8 @@ def test_the_manuals_examples_run():
     assert names["score"].get() > 0.8
     assert names["result"].accuracy > names["result"].majority_accuracy + 0.1
     assert names["probabilities"] == {"worn": 1.0}
+
+
+def test_a_mistyped_stream_field_is_refused():
+    with pytest.raises(StreamprocError, match="'machin'; the nearest is 'machine'"):
+        WaitClassifier(stream="machin").predict_one({"machine": "p1", "x": 1})

@@ -1,7 +1,8 @@
 """`evaluate` for Python: on data frames or files, with every prediction kept in memory."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, fields
+from numbers import Integral
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,8 @@ from streamproc.files.recording import Recording
 from streamproc.files.source import File
 from streamproc.records.batch import Coded
 from streamproc.validation import validated
+
+_WHOLE = ("warmup", "delay", "partitions", "header")
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,8 @@ def evaluate(
     `data` is a pandas or polars data frame, a path, or a list of these as parallel streams.
     `options` are those of `DataOptions`, such as `label="verdict"`, `delay=200` or `partitions=4`.
     """
+    if not isinstance(model, str | None):
+        raise StreamprocError("`model` takes one model's name; call `evaluate` once for each")
     given = {"model": model, "balance": balance, "seed": seed}
     flags = {name: value for name, value in given.items() if value is not None}
     settings = validated(Settings, dict(settings or Settings()) | flags)
@@ -73,12 +78,25 @@ def evaluate(
 
 def _data_options(given: dict[str, Any]) -> DataOptions:
     known = [each.name for each in fields(DataOptions)]
-    for name in given:
+    for name, value in given.items():
+        if name in ("predictions", "save"):
+            raise StreamprocError(
+                f"only the command has --{name}. Here, the result holds every prediction"
+            )
         if name not in known:
             raise StreamprocError(unknown("option", name, known))
-    if isinstance(given.get("ignore"), str):
-        given["ignore"] = [given["ignore"]]
-    return DataOptions(**given)
+        if value is None:
+            continue
+        if name in _WHOLE and not isinstance(value, Integral):
+            hint = "; for a span of time, use `time` and `label_time`" if name == "delay" else ""
+            raise StreamprocError(f"`{name}` takes a whole number, not {value!r}{hint}")
+        # A frame's columns may be named by numbers, and are read under their text.
+        if name == "ignore":
+            several = isinstance(value, Iterable) and not isinstance(value, str)
+            given[name] = list(map(str, value if several else [value]))
+        elif name not in _WHOLE:
+            given[name] = str(value)
+    return DataOptions(**{name: value for name, value in given.items() if value is not None})
 
 
 def _sources(parts: Sequence[Any], settings: Settings, options: DataOptions) -> list[Source]:

@@ -4,14 +4,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from streamproc.config import Settings
 from streamproc.evaluation.baselines import BaselineScores
 from streamproc.evaluation.scores import ClassScores
 from streamproc.evaluation.trial import Predicted, Trial
 from streamproc.files.recording import Recording
+from streamproc.files.rows import Labelled
 from streamproc.pipeline import warm_up
+from streamproc.records.batch import ABSENT
+from streamproc.records.leaks import giveaways
+from streamproc.records.values import quoted
 
 _PARTITIONS_COMPARED = (1, 4, 12)
+_LEAKS_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -50,6 +57,7 @@ class Evaluation:
         self.baselines = BaselineScores(options)
         names = dict.fromkeys(models or [settings.model])
         self.trials = [Trial(name, settings, options) for name in names]
+        self._leaks: list[str] = []
         self.undelayed: dict[str, Trial] = {}
         self.partitioned: dict[str, dict[int, Trial]] = {}
         for trial in self.trials if what_if else ():
@@ -66,6 +74,7 @@ class Evaluation:
                 # Not before: a file that cannot be read is refused without waiting for this.
                 for trial in self.trials:
                     warm_up(trial.settings)
+                self._leaks = _leaks(rows)
             self.baselines.feed(rows)
             for trial in others:
                 trial.feed(rows)
@@ -80,7 +89,18 @@ class Evaluation:
         notes = self.recording.notes()
         if not self.recording.features:
             notes.append("no column is a feature, so the models have nothing to go by")
-        if not self.trials[0].scores.events:
+        notes += [
+            f"the label follows from {quoted(name)} alone. If that is only known once the outcome "
+            "is, --ignore it"
+            for name in self._leaks[:_LEAKS_NAMED]
+        ]
+        first = self.trials[0]
+        if self.recording.options.time and first.labels_after_the_end > first.labels_in_time:
+            notes.append(
+                f"{first.labels_after_the_end:,} labels come after the last row, too late to be "
+                f"learned, and {first.labels_in_time:,} before it. Check --time and --label-time"
+            )
+        if not first.scores.events:
             notes.append(
                 f"no row was scored: none with a label comes after the first "
                 f"{self.recording.options.warmup:,}. Lower --warmup, and --delay with it"
@@ -112,6 +132,14 @@ class Evaluation:
             cpu_us_per_event=trial.cpu_us,
             classes=scores.by_class(self.recording.classes),
         )
+
+
+def _leaks(rows: Labelled) -> list[str]:
+    rows = rows.take(rows.labels.codes != ABSENT)
+    columns = dict(zip(rows.fields, rows.numbers.T, strict=True))
+    for name, (codes, _) in rows.texts.items():
+        columns[name] = np.where(codes == ABSENT, columns[name], codes)
+    return giveaways(columns.items(), rows.labels.codes) or []
 
 
 def _varied(trial: Trial, **changes: Any) -> Trial:

@@ -86,6 +86,14 @@ class Scores:
         """The mean gap between confidence and accuracy, over ten bins of confidence."""
         return _ratio(np.abs(self._overconfidence).sum(), self._confident)
 
+    def variance(self, balanced: bool) -> float:
+        """How much accuracy, or balanced accuracy, would vary over samples of this size."""
+        right, true = self._confusion.diagonal(1), self._confusion.sum(axis=1)
+        if not balanced:
+            right, true = right.sum(keepdims=True), true.sum(keepdims=True)
+        shares, sizes = right[true > 0] / true[true > 0], true[true > 0]
+        return _ratio((shares * (1 - shares) / sizes).sum(), len(sizes) ** 2) or 0.0
+
     def over_time(self) -> tuple[Int64s, Float64s]:
         """Where each period ends, in scored rows, and its accuracy. A short last one is merged."""
         points = max(round(self.events / self.period), min(self.events, 1))

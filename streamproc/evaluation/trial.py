@@ -50,12 +50,15 @@ class Trial:
         self.pipelines = [Pipeline(self.settings) for _ in range(shards)]
         self.scores = Scores()
         self.rows = 0
+        self.labels_in_time = self.labels_after_the_end = 0
         self.cpu_seconds = 0.0
         """Spent in the pipelines alone."""
         self._schedule = Schedule(options)
 
     def feed(self, rows: Labelled) -> Predicted:
-        predicted = self._process(self._schedule.release(rows))
+        release = self._schedule.release(rows)
+        self.labels_in_time += len(release.labels)
+        predicted = self._process(release)
         scored = predicted.scored
         confidence = predicted.confidence()[scored]
         self.scores.add(predicted.truth[scored], predicted.label[scored], confidence)
@@ -64,6 +67,7 @@ class Trial:
 
     def finish(self) -> None:
         for release in self._schedule.rest():
+            self.labels_after_the_end += len(release.labels)
             self._process(release)
 
     @property

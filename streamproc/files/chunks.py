@@ -5,13 +5,12 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from streamproc import limits
 from streamproc.arrays import Float64s
 from streamproc.files.notes import Notes
 from streamproc.files.spelling import Numerals
 from streamproc.records.documents import Document
 from streamproc.records.flatten import Flattener
-from streamproc.records.paths import Selection, find_all
+from streamproc.records.paths import Selection, find_all, paths_in
 from streamproc.records.table import Table
 
 MOST_ROWS = 4096
@@ -86,11 +85,11 @@ class Objects(NamedTuple):
 
     def names(self) -> list[str]:
         shapes = {tuple(each): each for each in self.objects}
-        return list(dict.fromkeys(path for each in shapes.values() for path, _ in _paths(each)))
+        return list(dict.fromkeys(path for each in shapes.values() for path, _ in paths_in(each)))
 
     def default_label(self) -> str:
         """The order of an object's fields means little, so the usual name comes before it."""
-        single = [path for path, is_single in _paths(self.objects[0]) if is_single]
+        single = [path for path, is_single in paths_in(self.objects[0]) if is_single]
         usual = [name for name in self.names() if name.casefold() == "label"]
         return (usual or single or ["label"])[-1]
 
@@ -102,14 +101,6 @@ class Objects(NamedTuple):
 
     def features(self, flattener: Flattener, selection: Selection) -> Table:
         return flattener.table(self.objects)
-
-
-def _paths(document: Document, prefix: str = "") -> Iterator[tuple[str, bool]]:
-    """Every path into `document`, and whether a single value is there."""
-    for name, value in document.items():
-        yield prefix + name, not isinstance(value, dict | list)
-        if isinstance(value, dict) and prefix.count(".") < limits.NESTING:
-            yield from _paths(value, f"{prefix}{name}.")
 
 
 Chunk = Columns | Objects

@@ -1,16 +1,15 @@
 """CSV and TSV, as spreadsheets and loggers save them."""
 
-import csv
 import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, filterfalse, islice, tee
 
 from streamproc import limits
 from streamproc.errors import StreamprocError
-from streamproc.files import layout
+from streamproc.files import layout, quoting
 from streamproc.files.bulk import BulkReader
 from streamproc.files.chunks import Columns, rows_at_a_time
-from streamproc.files.dialect import Dialect, sniff
+from streamproc.files.dialect import sniff
 from streamproc.files.layout import Cells, Layout, Row, extent
 from streamproc.files.notes import Notes
 from streamproc.files.options import DataOptions
@@ -28,7 +27,7 @@ def read(lines: Iterator[str], options: DataOptions, notes: Notes) -> Iterator[C
     head = list(islice(lines, _SAMPLE))
     dialect = sniff(head, options.delimiter)
     lines, ahead = tee(chain(head, lines))
-    top, _ = _rows(ahead, 1, _SAMPLE, dialect, notes)
+    top, _ = quoting.split(ahead, 1, _SAMPLE, dialect, Notes(notes.source))
     del ahead  # Or `tee` would keep the whole file for it.
     if not (found := _layout(top, options, notes)):
         return
@@ -45,7 +44,7 @@ def read(lines: Iterator[str], options: DataOptions, notes: Notes) -> Iterator[C
             yield columns
             continue
         # A quoted cell may go on past the chunk's last line.
-        rows, line = _rows(chain(chunk, lines), line, len(chunk), dialect, notes)
+        rows, line = quoting.split(chain(chunk, lines), line, len(chunk), dialect, notes)
         if sound := _sound(rows, found, notes):
             yield _columns(sound, found, numerals)
 
@@ -79,50 +78,28 @@ def _starts_with_number(cells: Cells) -> bool:
     return is_number(next(filterfalse(is_blank, cells), ""))
 
 
-def _rows(
-    lines: Iterator[str], first: int, least: int, dialect: Dialect, notes: Notes
-) -> tuple[list[Row], int]:
-    """The rows that start in the next `least` lines, and the number of the line after them."""
-    if dialect.separator == " ":
-        lines = map(str.strip, lines)
-    # Strictness keeps a stray quote from swallowing the rows after it.
-    reader = csv.reader(
-        lines,
-        delimiter=dialect.separator,
-        quotechar=dialect.quote,
-        skipinitialspace=True,
-        strict=True,
-    )
-    found: list[Row] = []
-    line = first
-    try:
-        for cells in reader:
-            found.append((line, cells))
-            line = first + reader.line_num
-            if reader.line_num >= least:
-                break
-    except csv.Error as error:
-        raise StreamprocError(
-            f"{notes.place(line)}: {error}. Look there for a quote that is not closed or doubled"
-        ) from None
-    return found, line
-
-
 def _is_all_data(columns: Columns, found: Layout, last_line: str) -> bool:
     """Whether `_sound` would keep every row without a close look."""
     ends = set(map(_plain, set(columns.raw(found.names[-1]))))
-    return not ends & {"", _plain(found.names[-1])} and not _TOTAL_NAME.search(last_line)
+    # Where no column is numeric, a header in another order is read without a hitch.
+    names = found.names[-1:] if found.numeric or not found.header else found.names
+    return not ends & {"", *map(_plain, names)} and not _TOTAL_NAME.search(last_line)
 
 
 def _sound(chunk: Sequence[Row], found: Layout, notes: Notes) -> list[Row]:
     """The rows that are data. Only a row with an odd length, start or end needs a close look."""
     width = len(found.names)
-    odd = {"", _plain(found.names[-1])}
+    odd = {"", *map(_plain, found.names if found.header else found.names[-1:])}
     kept = []
     broken = 0
     for row in chunk:
         cells = row[1]
         usual = len(cells) == width and _plain(cells[-1]) not in odd and cells[0][:2] != "# "
+        if (not usual or _plain(cells[0]) in odd) and _is_another_header(cells, found):
+            raise StreamprocError(
+                f"{notes.place(row[0])} is a header whose columns differ from the first one's. "
+                "Give the rows below it the same columns, or split the file there"
+            )
         if usual or not (fault := _fault(cells, found)):
             kept.append(row)
         else:
@@ -149,6 +126,23 @@ def _is_header(cells: Cells, found: Layout) -> bool:
     """A class may be named as its column is, so the last name alone does not make a header."""
     ours, theirs = ([_plain(text) for text in row if text] for row in (cells, found.names))
     return ours == theirs or (ours[-1] == theirs[-1] and bool(layout.words(cells, found.numeric)))
+
+
+def _is_another_header(cells: Cells, found: Layout) -> bool:
+    """Whether this row names columns, but other ones than the header does or in another order."""
+    if not found.header or any(map(is_number, cells)):
+        return False
+    ours, names, written = (
+        [_plain(text).removeprefix("# ") for text in row[: extent(row)] if text]
+        for row in (cells, found.names, found.header[1])
+    )
+    if ours in (names, written) or not 1 < len(ours) == len(set(ours)):
+        return False
+    shared = len({*ours} & {*names})
+    is_familiar = shared >= max(2, len(names) / 2) or (
+        ours[-1] == names[-1] and not any(map(is_blank, cells[: extent(cells)]))
+    )
+    return shared == len(names) or (is_familiar and bool(layout.words(cells, found.numeric)))
 
 
 def _plain(text: str) -> str:

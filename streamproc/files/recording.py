@@ -26,6 +26,7 @@ from streamproc.records.flatten import Flattener
 from streamproc.records.values import Unreadable, label_text, name_text, quoted
 
 _WHOLE_WITH_COMMA = re.compile(r"(-?\d+),00?")
+_DASHES = "-._\N{EN DASH}\N{EM DASH}"
 _FRACTIONAL_CLASSES = 20
 """Grades such as 3.5 can be classes. More of them than this are a measurement."""
 
@@ -75,6 +76,8 @@ class Recording:
             plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".\0")
             if (other := spelled.setdefault(plain, name)) != name:
                 notes.append(f"{quoted(other)} and {quoted(name)} are taken for different classes")
+            if not name.strip(_DASHES) and "+" not in self.classes:
+                notes.append(f"{quoted(name)} is taken for a class; for no label, leave it empty")
         if len(self.classes) == 1:
             notes.append(f"column {quoted(self.label)} holds one class only: check --label")
         return notes

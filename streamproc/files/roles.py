@@ -9,7 +9,7 @@ from streamproc.files.chunks import Chunk
 from streamproc.files.notes import Notes
 from streamproc.files.options import DataOptions
 from streamproc.records.decoding import selection
-from streamproc.records.paths import RESERVED, Selection
+from streamproc.records.paths import RESERVED, Selection, unmatched
 
 
 class Roles(NamedTuple):
@@ -48,6 +48,8 @@ def assign(
     stream = column("--stream", options.stream) or found(settings.features.stream or ["stream"])
     if settings.features.stream and not stream:
         notes.add("features.stream names what is not in it, so give any streams with --stream")
+    for complaint in unmatched(settings.features, names):
+        notes.add(complaint)
     times = column("--time", options.time) + column("--label-time", options.label_time)
     ignored = [each for name in options.ignore for each in column("--ignore", name)]
     if label in [*stream, *times, *ignored]:
@@ -59,11 +61,19 @@ def assign(
     for name in names:
         if name.casefold() in RESERVED and name not in others:
             others.append(name)
-            hint = f". The label is {label!r}; see --label" if name.casefold() == "label" else ""
-            notes.add(f"column {name!r} is not read, as no feature has that name{hint}")
+            notes.add(_reserved(name, label))
     # Naming them as parts of the ID keeps them from being features, whatever is included.
     features = settings.features.model_copy(update={"id": (*settings.features.id, *others)})
     return Roles(label, stream, times, selection(features, settings.labels))
+
+
+def _reserved(name: str, label: str) -> str:
+    if name.casefold() == "label":
+        return (
+            f"the class to predict is taken from column {label!r}, and column {name!r} is not "
+            f"read. To predict that one, give --label {name}"
+        )
+    return f"column {name!r} is not read, as that name is reserved; rename it to make it a feature"
 
 
 def _alike(name: str, names: Sequence[str]) -> list[str]:

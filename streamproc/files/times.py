@@ -11,7 +11,10 @@ from streamproc.errors import StreamprocError
 from streamproc.files.chunks import Chunk
 from streamproc.files.notes import Notes
 from streamproc.files.spelling import is_blank
-from streamproc.records.values import cell, millis, quoted
+from streamproc.records.values import cell, in_millis, millis, quoted
+
+_EARLIEST = 1e8
+"""1973, in seconds. A recording whose first time is smaller counts in a unit of its own."""
 
 
 class Clock:
@@ -58,8 +61,9 @@ class Clock:
             except ValueError:
                 raise StreamprocError(
                     f"{self._notes.place(chunk.lines[row])}: cannot read {quoted(str(value))} in "
-                    f"column {name!r}. Times must be all numbers, all ISO 8601, or all as "
-                    "--time-format says, for example '%d/%m/%Y %H:%M'"
+                    f"column {name!r}. Times must be all dates (ISO 8601, or numbers since 1970), "
+                    "all counts in one unit, or all as --time-format says, "
+                    "for example '%d/%m/%Y %H:%M'"
                 ) from None
         return times
 
@@ -69,7 +73,13 @@ class Clock:
         if self._format:
             return millis(datetime.strptime(str(value).strip(), self._format).isoformat())
         time = cell(value)
-        if self._dated not in (None, isinstance(time, str)):
-            raise ValueError("a number's unit is unknown, so it cannot be compared with a date")
-        self._dated = isinstance(time, str)
-        return millis(time) if isinstance(time, str) else time
+        if time != time:
+            return math.nan
+        is_dated = isinstance(time, str) or time >= _EARLIEST
+        if self._dated is None:
+            self._dated = is_dated
+        if isinstance(time, str) and self._dated:
+            return millis(time)
+        if isinstance(time, str) or (self._dated and not is_dated):
+            raise ValueError("a count's unit is unknown, so it cannot be compared with a date")
+        return in_millis(time) if self._dated else time

@@ -8,7 +8,7 @@ from river import base
 
 from streamproc import limits
 from streamproc.arrays import roomy
-from streamproc.errors import StreamprocError
+from streamproc.errors import StreamprocError, unknown
 from streamproc.library.columns import Columns, Features, Row
 from streamproc.library.runner import Runner
 from streamproc.library.waiting import Waiting
@@ -79,6 +79,11 @@ class _Classifier(base.Classifier):
         self._defer(label, self._waiting.take(event), *event)
 
     def _event(self, x: Features) -> tuple[int, Row]:
+        if self.stream is not None and not self._streams and self.stream not in x:
+            raise StreamprocError(
+                f"`stream` names an {unknown('field', str(self.stream), map(str, x))}. "
+                "The first row must have it, if only as None"
+            )
         stream = _number(self._streams, x.get(self.stream), limits.STREAMS, "streams")
         return stream, self._columns.encode(x)
 

@@ -1,9 +1,13 @@
 """Dotted paths into parsed messages, and the choice of features by path."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from operator import itemgetter
 from typing import Any
+
+from streamproc import limits
+from streamproc.errors import unknown
+from streamproc.records.settings import FeaturesMapping
 
 RESERVED = ("id", "stream", "timestamp", "label")
 
@@ -34,6 +38,25 @@ def find_all(documents: Sequence[Any], path: str, absent: object = None) -> list
         if "." not in path and set(map(type, documents)) == {dict}:
             return [document.get(path, absent) for document in documents]
         return [find(document, path, absent) for document in documents]
+
+
+def paths_in(document: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, bool]]:
+    """Every path into `document`, short of lists' items, and whether a single value is there."""
+    for name, value in document.items():
+        yield prefix + name, not isinstance(value, dict | list)
+        if isinstance(value, dict) and prefix.count(".") < limits.NESTING:
+            yield from paths_in(value, f"{prefix}{name}.")
+
+
+def unmatched(mapping: FeaturesMapping, paths: Collection[str]) -> Iterator[str]:
+    """A complaint for each pattern of `include` and `exclude` that fits none of `paths`."""
+    # A path that leads to no other may be a list's, whose items a pattern can name.
+    parents = {path.rpartition(".")[0] for path in paths}
+    ends = tuple(f"{path}." for path in paths if path not in parents)
+    for setting, patterns in (("include", mapping.include), ("exclude", mapping.exclude)):
+        for each in patterns:
+            if not each.startswith(ends) and not any(map(_pattern([each]).fullmatch, paths)):
+                yield f"features.{setting} has an {unknown('field', each, paths)}"
 
 
 class Selection:

@@ -96,10 +96,15 @@ def millis(value: object) -> int:
         return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // timedelta(milliseconds=1)
     if math.isnan(time):
         raise Unreadable("is missing")
+    return round(in_millis(time))
+
+
+def in_millis(time: float) -> float:
+    """A time since 1970 in the unit that its size tells, as milliseconds."""
     unit = bisect_right(_LARGEST, abs(time))
     if unit == len(_LARGEST):
         raise Unreadable("is too large to be a time")
-    return round(time * _IN_MILLIS[unit])
+    return time * _IN_MILLIS[unit]
 
 
 def millis_in_bulk(values: list[Any]) -> Int64s | None:

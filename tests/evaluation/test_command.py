@@ -2,6 +2,7 @@ import csv
 import json
 import os
 import pty
+import random
 import subprocess
 import sys
 from contextlib import suppress
@@ -158,6 +159,19 @@ def test_report_says_when_rare_failures_are_never_caught(tmp_path):
     text = Page(tmp_path / "out.html").text
     assert "No model does better than predicting the majority class" in text
     assert "failure (0.0% of 20)" in text
+    assert "a rare class counts" in text
+
+
+@pytest.mark.parametrize("flags", [[], ["--balance"]])
+def test_report_claims_no_win_and_no_rare_class_on_coin_flips(tmp_path, flags):
+    texts = []
+    for coin in map(random.Random, range(4, 10)):
+        rows = [{"x": coin.random(), "label": coin.choice("ab")} for _ in range(500)]
+        saved(tmp_path / "wear.csv", as_csv(rows))
+        evaluate(*SHORT, *flags, "--report", "out.html")
+        texts.append(Page(tmp_path / "out.html").text)
+    assert any("no more than chance" in text for text in texts)
+    assert not any("beats both" in text or "a rare class counts" in text for text in texts)
 
 
 @pytest.mark.parametrize(("size", "expected"), [(5, "No row was scored"), (600, "(10 others)")])

@@ -91,3 +91,38 @@ def test_mistake_is_one_message(data, options, cause):
 
 def test_one_ignored_column_needs_no_list():
     assert evaluate(pl.DataFrame(ROWS[:9]), ignore="rpm").features == 3
+
+
+def test_columns_may_be_named_by_numbers():
+    frame = pd.DataFrame(ROWS)
+    numbered = evaluate(frame.set_axis(range(5), axis=1), label=4, ignore=1)
+    assert numbered.predictions == evaluate(frame, ignore="rpm").predictions
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"delay": "1h"}, "`delay` takes a whole number, not '1h'"),
+        ({"model": ["wait", "blend"]}, "once for each"),
+        ({"save": "model.bin"}, "only the command has --save"),
+    ],
+)
+def test_keyword_of_the_wrong_kind_is_refused_with_the_way_forward(options, cause):
+    with pytest.raises(StreamprocError, match=cause):
+        evaluate(pd.DataFrame(ROWS), **options)
+
+
+def test_only_features_that_give_the_label_away_are_noted():
+    frame = pd.DataFrame(ROWS)
+    frame["code"] = frame["label"].str.upper()
+    frame["cost"] = frame["label"].map({"dull": 10, "worn": 90}) + frame["load"]
+    notes = evaluate(frame, label="label").notes
+    assert sorted(note.split("'")[1] for note in notes) == ["code", "cost"]
+
+
+def test_labels_that_come_after_the_last_row_are_noted():
+    frame = pd.DataFrame(ROWS).assign(seen=range(900))
+    options = {"label": "label", "delay": None, "time": "seen", "label_time": "done"}
+    assert evaluate(frame.assign(done=frame["seen"] + 50), **options).notes == []
+    [note] = evaluate(frame.assign(done=frame["seen"] + 5000), **options).notes
+    assert "900 labels come after the last row" in note

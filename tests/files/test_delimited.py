@@ -250,5 +250,36 @@ def test_bulk_reading_changes_nothing_and_every_line_is_accounted_for(
         in_bulk = outcome(path)
         patch.setattr(bulk.BulkReader, "read", lambda *_: None)
         assert in_bulk == outcome(path)
+    if isinstance(in_bulk, str):  # A row of words that ends in `label`.
+        assert "is a header whose columns differ" in in_bulk
+        return
     counts = re.findall(r"skipped .*\((?:line \d+|(\d+) lines)", in_bulk.notes)
     assert len(in_bulk.rows) + sum(int(count or 1) for count in counts) == len(table) - 1
+
+
+@pytest.mark.parametrize("start", [10, 300])
+@pytest.mark.parametrize(
+    "marks", [['"'] * 6, ['"big', "std", '3"'], ['"big', *["std"] * 400, '3"']]
+)
+def test_stray_quotes_swallow_no_row(read, start, marks):
+    pipes = ["std"] * start + marks + ["std"] * 30
+    rows, notes = read("x,pipe,label\n" + "".join(f"{i},{p},a\n" for i, p in enumerate(pipes)))
+    assert rows == [{"x": i, "pipe": p, "label": "a"} for i, p in enumerate(pipes)]
+    assert re.search(f"a quote is not closed on its line.* {start + 2}", notes)
+
+
+def test_cell_with_separators_and_a_line_break_stays_one_and_is_noted(read):
+    rows, notes = read("x,note,label\n" + "1,a,p\n" * 9 + '2,"b, c\nd, e",q\n')
+    assert rows[9:] == [{"x": 2, "note": "b, c\nd, e", "label": "q"}]
+    assert "read as one row; check its quotes (line 11)" in notes
+
+
+@pytest.mark.parametrize(
+    ("row", "header"),
+    [("1,2,p", each) for each in ("b,a,label", "label,a,b", "a,c,b,label", "a,c,label", "a,b,y")]
+    + [("u,v,p", "label,b,a")],
+)
+def test_later_header_with_other_columns_is_refused_by_line(read, row, header):
+    body = f"{row}\n" * 300
+    with pytest.raises(StreamprocError, match="line 302 is a header whose columns differ"):
+        read(f"a,b,label\n{body}{header}\n{body}")

@@ -22,7 +22,7 @@ def test_columns_with_a_role_are_no_features_in_any_letter_case(read):
 def test_label_is_the_last_column_and_another_of_that_name_is_no_feature(read):
     rows, notes = read("label,x,remark\na,1,p\nb,2,q\n")
     assert rows[0] == {"x": 1, "label": "p"}
-    assert "The label is 'remark'; see --label" in notes
+    assert "from column 'remark', and column 'label' is not read" in notes
 
 
 @pytest.mark.parametrize(
@@ -95,3 +95,18 @@ def test_files_interleave_row_by_row_as_streams(tmp_path, monkeypatch):
         {"x": 0, "y": "u", "label": "b", "stream": "south"},
     ]
     assert {row["stream"] for row in tables.read(north, north).rows} == {"north#1", "north#2"}
+
+
+@pytest.mark.parametrize("setting", ["include", "exclude"])
+def test_pattern_that_matches_nothing_is_named_with_the_nearest_field(read, setting):
+    text = '{"code": 1, "axes": {"x": 1}, "bins": [1, 2], "label": "a"}\n'
+    patterns = ["cod", "axes.z", "axes", "*.x", "bins.0", "co*"]
+    notes = read(text, settings={"features": {setting: patterns}}).notes
+    assert f"features.{setting} has an unknown field 'cod'; the nearest is 'code'" in notes
+    assert "'axes.z'; the nearest is 'axes.x'" in notes
+    assert notes.count("unknown field") == 2
+
+
+def test_dash_as_a_class_is_pointed_out_unless_there_is_a_plus(read):
+    assert "'-' is taken for a class" in read("x,label\n1,a\n2,-\n3,b\n").notes
+    assert read("x,label\n1,+\n2,-\n3,+\n").notes == ""

@@ -77,3 +77,15 @@ def test_keys_are_hashed_as_java_producers_hash_them():
     hashes = {"21": -973932308, "foobar": -790332482, "a-little-bit-long-string": -985981536}
     expected = [(each & 0x7FFFFFFF) % 4093 for each in hashes.values()]
     assert partitions_of(list(hashes), 4093).tolist() == expected
+
+
+def test_times_since_1970_are_compared_across_units(tmp_path):
+    start = 1_700_000_000
+    times = [(start, (start + 15) * 1000), (start + 10, "2024-01-01"), ((start + 20) * 10**6, "")]
+    assert released(tmp_path / "f", times, **TIMED)[0] == ["e0", "e1", "l0", "e2", "l1", "l2"]
+
+
+@pytest.mark.parametrize("times", [(45000.5, "2024-01-01"), ("2024-01-01", 45000.5)])
+def test_count_is_not_compared_with_a_date(tmp_path, times):
+    with pytest.raises(StreamprocError, match="all counts in one unit"):
+        released(tmp_path / "f", [times] * 3, header=1, **TIMED)

@@ -8,6 +8,8 @@ from streamproc.evaluation.summary import percent, shown
 
 _RARELY_CAUGHT = 0.5
 _CLASSES_NAMED = 5
+_STANDARD_ERRORS = 2
+"""The lead over a baseline that chance seldom gives."""
 
 
 class Tile(NamedTuple):
@@ -22,6 +24,7 @@ class Verdict(NamedTuple):
     missed: list[tuple[str, str]]
     """The first few classes of which most rows are missed, each with its recall in words."""
     more_missed: int
+    misses_a_rare_class: bool
 
 
 def measure_name(evaluation: Evaluation) -> str:
@@ -53,13 +56,23 @@ def verdict(evaluation: Evaluation) -> Verdict:
         Tile(points(ours - prompt), "points from the labels' delay"),
         Tile(points(split - whole), f"points on {max(spread):,} partitions instead of one"),
     ]
-    missed = [
-        (shown(name), f"{percent(each.recall)} of {each.events:,}")
-        for name, each in best.scores.by_class(evaluation.recording.classes).items()
+    classes = best.scores.by_class(evaluation.recording.classes)
+    poor = {
+        name: each
+        for name, each in classes.items()
         if each.recall is not None and each.recall < _RARELY_CAUGHT
-    ]
-    sentence = f"{best.model} beats both baselines."
-    if ours <= theirs:
+    }
+    missed = [(shown(name), f"{percent(c.recall)} of {c.events:,}") for name, c in poor.items()]
+    largest = max(each.events for each in classes.values())
+    is_rare = any(each.events < largest / 2 for each in poor.values())
+    rivals = best.scores, evaluation.baselines.by_name()[baseline]
+    error = sum(each.variance(evaluation.settings.balance) for each in rivals) ** 0.5
+    beats = ours - theirs > _STANDARD_ERRORS * error
+    if beats:
+        sentence = f"{best.model} beats both baselines."
+    elif ours > theirs:
+        sentence = f"{best.model} leads the {baseline} by no more than chance could explain."
+    else:
         sentence = f"No model does better than predicting the {baseline}."
     named = missed[:_CLASSES_NAMED]
-    return Verdict(ours > theirs, sentence, tiles, named, len(missed) - len(named))
+    return Verdict(beats, sentence, tiles, named, len(missed) - len(named), is_rare)
