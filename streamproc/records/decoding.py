@@ -105,7 +105,7 @@ def _ids(rows: Rows, mapping: TopicMapping) -> tuple[list[str], Bools]:
             pairs = zip(values, rows.values("@key"), strict=True)
             values = [key if value is None else value for value, key in pairs]
         ids = rows.texts(values, id_text, "the ID (field 'id', or else the key)")
-    return (_numbered(rows, ids) if mapping.readings else ids), keyed
+    return (_numbered(rows, ids) if rows.has_batches else ids), keyed
 
 
 def _parts(

@@ -98,7 +98,11 @@ def parse_one(payload: bytes | None, parse: Parser) -> Any:
 
 
 def records_in(document: Any, mapping: TopicMapping) -> list[Document]:
-    """The objects in a parsed message: none, one, or each reading with the fields around it."""
+    """The objects in a parsed message: none, one, or each reading with any fields around it."""
+    if isinstance(document, list) and not mapping.readings and {*map(type, document)} == _OBJECTS:
+        if len(document) > limits.READINGS:
+            raise Unreadable(f"it has more readings than the limit of {limits.READINGS:,}")
+        return [record for each in document for record in records_in(each, mapping)]
     if not isinstance(document, dict):
         raise _no_object(document, "it")
     if mapping.root:

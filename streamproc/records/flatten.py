@@ -26,6 +26,7 @@ _TOO_MANY_ENTRIES = (
     f"an object or a list has more entries than the limit of {limits.ENTRIES:,}; "
     "add it to features.exclude"
 )
+_OF_A_PAIR = frozenset({"name", "key", "tag", "metric", "value", "unit", "quality"})
 _MANY_SHAPES = 64
 _Kind = TypeVar("_Kind")
 _Key = str | int
@@ -218,9 +219,23 @@ def _numbers(rows: Sequence[Sequence[Any]], width: int) -> Float64s | None:
 def _refuse_batches(pieces: Pieces, rows: Int64s, lists: list[list[Any]], path: str) -> None:
     """Read by position, a list of readings would silently become one meaningless event."""
     batches = [bool(items) and type(items[0]) is dict for items in lists]
-    if any(batches):
+    if not any(batches):
+        return
+    pairs = [batch and is_pair(items[0]) for batch, items in zip(batches, lists, strict=True)]
+    if any(pairs):
         pieces.reject(
-            rows[batches],
+            rows[pairs],
+            f"field {quoted(path)} holds a list of names and values; send it as one object, "
+            "{NAME: VALUE, ...}, or else add it to features.exclude",
+        )
+    if any(others := np.greater(batches, pairs)):
+        pieces.reject(
+            rows[others],
             f"field {quoted(path)} holds a list of objects; if each is an event, set "
             f"features.readings = {quoted(path)}, or else add it to features.exclude",
         )
+
+
+def is_pair(item: Mapping[str, Any]) -> bool:
+    """Whether an item of a list is one named value, and so only a part of an event."""
+    return len(item) > 1 and "value" in item and item.keys() <= _OF_A_PAIR

@@ -58,6 +58,7 @@ class Rows:
             self.origin, self.messages = np.arange(len(messages)), messages
             self.replayed = sorted(replayed)
         self.documents: list[Document] = documents
+        self.has_batches = len(documents) + len(self._rejected) + len(self._skipped) > len(messages)
 
     def _cut(
         self, parsed: list[Any], mapping: TopicMapping, replayed: set[int]

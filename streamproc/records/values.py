@@ -21,7 +21,7 @@ _WHOLE = re.compile(r"(-?\d+)\.0+", re.ASCII)
 _WORDS = {"": math.nan, "true": 1.0, "false": 0.0}
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _LARGEST = (1e11, 1e14, 1e17, 1e20)
-_IN_MILLIS = (1e3, 1.0, 1e-3, 1e-6)
+IN_MILLIS = (1e3, 1.0, 1e-3, 1e-6)
 """For seconds, milliseconds, microseconds and nanoseconds."""
 
 
@@ -104,7 +104,7 @@ def in_millis(time: float) -> float:
     unit = bisect_right(_LARGEST, abs(time))
     if unit == len(_LARGEST):
         raise Unreadable("is too large to be a time")
-    return time * _IN_MILLIS[unit]
+    return time * IN_MILLIS[unit]
 
 
 def millis_in_bulk(values: list[Any]) -> Int64s | None:
@@ -116,7 +116,7 @@ def millis_in_bulk(values: list[Any]) -> Int64s | None:
         return None
     try:
         times = np.array(values, np.float64)
-        scaled = times * np.take(_IN_MILLIS, np.searchsorted(_LARGEST, abs(times), side="right"))
+        scaled = times * np.take(IN_MILLIS, np.searchsorted(_LARGEST, abs(times), side="right"))
     except (OverflowError, IndexError):
         return None
     rounded: Int64s = np.rint(scaled).astype(np.int64)

@@ -205,3 +205,50 @@ def test_an_id_in_a_header_is_proposed(brokers):
 
     report = preflight.check(filled(brokers, event).settings())
     assert tomllib.loads(report.proposal) == {"features": {"id": "@header.ce_id"}}
+
+
+def test_a_missing_topic_gets_the_nearest_name(brokers):
+    app = App(brokers)
+    report = preflight.check(app.settings(labels_topic=app.labels + "s"))
+    assert f"the nearest is {app.labels!r}" in found(report, "problem")
+
+
+def test_times_spelled_numbers_and_idle_patterns_get_their_own_advice(brokers):
+    def event(n):
+        times = {"ts": int(time.time() * 1000) + n, "at": f"2027-01-04T10:00:{n % 59:02}Z"}
+        return reading(n) | times | {"temp": f"60,{n}", "bytes": 3 * 10**9 + n}
+
+    report = preflight.check(filled(brokers, event).settings(features={"exclude": ["tss", "mode"]}))
+    warnings = found(report, "warning")
+    assert "no later event repeats: 'at', 'ts'." in warnings
+    assert "not read as numbers: 'temp'" in warnings
+    assert "unknown field 'tss'; the nearest is 'ts'" in warnings
+    assert len(warnings.splitlines()) == 3
+
+
+def test_a_misnamed_label_gets_a_proposal_and_no_advice_on_memory(brokers):
+    app = filled(brokers, label=lambda n: {"id": f"e{n}", "verdict": "ab"[n % 2]})
+    report = preflight.check(app.settings())
+    assert tomllib.loads(report.proposal) == {"labels": {"label": "verdict"}}
+    assert "max_pending" not in found(report, "warning")
+
+
+def test_a_proposal_corrects_the_setting_that_is_wrong(brokers):
+    def ids(n):
+        return {"machine": f"m{n % 3}", "cycle": n // 3}
+
+    app = filled(brokers, lambda n: ids(n) | {"rpm": 1.5}, lambda n: ids(n) | {"label": n % 2})
+    right = {"id": ["cycle", "machine"], "stream": "machine"}
+    for setting, wrong in {"id": ["machine", "cycle"], "stream": "machin"}.items():
+        settings = app.settings(features=right | {setting: wrong}, labels={"id": right["id"]})
+        proposed = tomllib.loads(preflight.check(settings).proposal)
+        assert proposed == {"features": {setting: right[setting]}}
+
+
+def test_nothing_is_proposed_for_names_and_values(brokers):
+    def event(n):
+        return {"serial": f"e{n}", "sensors": [{"name": name, "value": 0.5} for name in "ab"]}
+
+    report = preflight.check(filled(brokers, event, rows=90).settings())
+    assert "send it as one object" in found(report, "problem")
+    assert report.proposal == ""

@@ -252,3 +252,10 @@ def test_a_mapping_can_come_from_the_environment(monkeypatch):
 def test_a_misspelt_source_is_refused():
     with pytest.raises(StreamprocError, match=r"@header\.NAME"):
         load(features={"id": "@headers.ce_id"})
+
+
+def test_a_message_that_is_a_list_of_objects_is_a_batch_of_readings():
+    decoded = events([{"id": 1, "x": 1}, {"id": 2, "x": 2}], message([{"x": 3}, {"x": 4}], b"k"))
+    assert (decoded.ids, decoded.origin.tolist()) == (["1", "2", "k", "k:1"], [0, 0, 1, 1])
+    assert features_of(decoded) == [{"x": x} for x in (1, 2, 3, 4)]
+    assert "more readings than the limit" in events([GOOD] * (limits.READINGS + 1)).rejected[0]

@@ -1,6 +1,7 @@
 """What an app would make of its topics, found out without writing anything."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
 from typing import NamedTuple
 
 from confluent_kafka import KafkaException
@@ -15,7 +16,7 @@ from streamproc.kafka.preflight.finding import Finding, Level
 from streamproc.kafka.preflight.proposal import propose
 from streamproc.kafka.preflight.sample import take_sample
 from streamproc.kafka.spans import reader, retained
-from streamproc.kafka.topics import TIMEOUT
+from streamproc.kafka.topics import TIMEOUT, partition_counts
 from streamproc.kafka.worker import Worker
 
 
@@ -37,8 +38,8 @@ def check(settings: Settings) -> Report:
     inputs = topology.inputs(settings)
     topics = topology.describe(admin, [*inputs, settings.state_topic])
     if missing := [name for name in inputs if name not in topics]:
-        text = "Topic {!r} does not exist. `run` creates no input: it would wait for it."
-        return Report([Finding(Level.PROBLEM, "Topics", text.format(name)) for name in missing], "")
+        others = partition_counts(admin).keys() - set(inputs)
+        return Report([_missing(name, others) for name in missing], "")
 
     counts = {name: topics[name].partitions for name in inputs}
     shards = settings.shard_count(max(counts[name] for name in settings.features_topic))
@@ -49,6 +50,7 @@ def check(settings: Settings) -> Report:
     findings = [
         *contents.messages(sample),
         *contents.features(sample),
+        *contents.patterns(sample, settings),
         *contents.streams(sample),
         *contents.classes(sample),
         *contents.leaks(sample),
@@ -59,6 +61,12 @@ def check(settings: Settings) -> Report:
         *joining.partitions(sample, settings, counts, shards),
     ]
     return Report(findings, propose(sample, settings))
+
+
+def _missing(name: str, others: Iterable[str]) -> Finding:
+    hint = "".join(f"; the nearest is {each!r}" for each in get_close_matches(name, others, n=1))
+    text = f"Topic {name!r} does not exist{hint}. `run` creates no input: it would wait for it."
+    return Finding(Level.PROBLEM, "Topics", text)
 
 
 def _retention(admin: AdminClient, names: Sequence[str]) -> int | None:

@@ -4,19 +4,31 @@ from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
-from sklearn.tree import DecisionTreeClassifier
 
 from streamproc import limits
-from streamproc.arrays import Array, Float64s
+from streamproc.arrays import Float64s
+from streamproc.config import Settings
+from streamproc.files.spelling import is_date, is_number
+from streamproc.kafka.codecs import parser
 from streamproc.kafka.preflight.finding import Finding, Level, by_share, listed, percent
 from streamproc.kafka.preflight.sample import Sample
 from streamproc.records.batch import ABSENT
+from streamproc.records.leaks import giveaways
+from streamproc.records.paths import paths_in, unmatched
+from streamproc.records.rows import Rows
 from streamproc.records.values import quoted
 
 _ENOUGH = 100
 """Rows, below which a pattern may be chance."""
-_GIVEAWAY = 0.99
-"""The balanced accuracy that no single honest feature is expected to reach."""
+_ADVICE = {
+    "time": "These look like times, which no later event repeats: {}. Add to features.exclude.",
+    "spelled": (
+        "Numbers with a decimal comma, a thousands separator or a sign such as % are not read as "
+        "numbers: {}. Have the producer send them as JSON numbers."
+    ),
+    "mixed": "Text among numbers counts as missing: {}. See features.missing.",
+    "unique": "Too many values to learn from: {}. Add to features.exclude.",
+}
 
 
 def messages(sample: Sample) -> Iterator[Finding]:
@@ -66,18 +78,33 @@ def features(sample: Sample) -> Iterator[Finding]:
 
 
 def _odd_features(sample: Sample) -> Iterator[Finding]:
-    mixed, unique = [], []
+    odd: dict[str, list[str]] = {kind: [] for kind in _ADVICE}
     for name, field in sorted(sample.fields.items()):
-        if field.numbers >= field.texts.total() > 0:
-            mixed.append(f"{quoted(name)} (such as {quoted(field.texts.most_common(1)[0][0])})")
-        elif len(field.texts) > min(max(_ENOUGH, field.texts.total() / 2), limits.CATEGORIES):
-            unique.append(quoted(name))
-    if mixed:
-        text = f"Text among numbers counts as missing: {listed(mixed)}. See features.missing."
-        yield Finding(Level.WARNING, "Features", text)
-    if unique:
-        text = f"Too many values to learn from: {listed(unique)}. Add to features.exclude."
-        yield Finding(Level.WARNING, "Features", text)
+        texts = field.texts.total()
+        usual = field.texts.most_common(1)[0][0] if texts else ""
+        example = f"{quoted(name)} (such as {quoted(usual)})"
+        if field.times > 0.9 * (field.numbers + texts) or (
+            texts > field.numbers and is_date(usual)
+        ):
+            odd["time"].append(quoted(name))
+        elif is_number(usual):
+            odd["spelled"].append(example)
+        elif field.numbers >= texts > 0:
+            odd["mixed"].append(example)
+        elif len(field.texts) > min(max(_ENOUGH, texts / 2), limits.CATEGORIES):
+            odd["unique"].append(quoted(name))
+    for kind, names in odd.items():
+        if names:
+            yield Finding(Level.WARNING, "Features", _ADVICE[kind].format(listed(names)))
+
+
+def patterns(sample: Sample, settings: Settings) -> Iterator[Finding]:
+    mapping = settings.features
+    if mapping.include or mapping.exclude:
+        rows = Rows(sample.events.newest, mapping, parser(settings, mapping.format), mapped=True)
+        paths = {path for document in rows.documents for path, _ in paths_in(document)}
+        for complaint in unmatched(mapping, paths) if paths else ():
+            yield Finding(Level.WARNING, "Features", f"{complaint}.")
 
 
 def streams(sample: Sample) -> Iterator[Finding]:
@@ -116,40 +143,28 @@ def classes(sample: Sample) -> Iterator[Finding]:
 
 
 def leaks(sample: Sample) -> Iterator[Finding]:
-    """Fit each feature alone on the older half of the labelled events, and test on the newer."""
     matches = [sample.matches[name] for _, ids in sample.labelled for name in ids]
-    names, y = np.unique([match.label.name for match in matches], return_inverse=True)
-    if len(matches) < _ENOUGH or not 1 < len(names) <= min(limits.CLASSES, len(matches) // 10):
-        return
-    older, newer = np.array_split(np.argsort([match.time for match in matches], kind="stable"), 2)
-    tested = [c for c in np.unique(y[older]) if np.count_nonzero(y[newer] == c) >= 5]
-    if len(tested) < 2:
-        return
-    found = []
-    for name in sorted(sample.fields):
-        x = _column(sample, name)[:, None]
-        tree = DecisionTreeClassifier(max_leaf_nodes=4 * len(names), random_state=0)
-        guessed: Array = tree.fit(x[older], y[older]).predict(x[newer])
-        if np.mean([np.mean(guessed[y[newer] == c] == c) for c in tested]) >= _GIVEAWAY:
-            found.append(quoted(name))
+    order = np.argsort([match.time for match in matches], kind="stable")
+    columns = ((quoted(name), _column(sample, name)[order]) for name in sorted(sample.fields))
+    found = giveaways(columns, np.array([match.label.name for match in matches])[order])
     if found:
         text = (
             f"The label follows from {listed(found)} alone. If that is only known once the "
             "outcome is, add it to features.exclude."
         )
         yield Finding(Level.WARNING, "Leaks", text)
-    else:
+    elif found is not None:
         yield Finding(Level.OK, "Leaks", "No single feature gives the label away.")
 
 
 def _column(sample: Sample, name: str) -> Float64s:
-    """One feature of the labelled events, with text as codes, in the range of a float32."""
+    """One feature of the labelled events, with text as codes."""
     codes: dict[str, int] = {}
     parts = []
     for events, ids in sample.labelled:
         part = np.full(len(ids), np.nan)
         if name in events.fields:
-            part = events.numbers[:, events.fields.index(name)].clip(-1e30, 1e30)
+            part = events.numbers[:, events.fields.index(name)]
         if texts := events.texts.get(name):
             coded = [codes.setdefault(text, len(codes)) for text in texts.values]
             part = np.where(texts.codes == ABSENT, part, np.array([*coded, 0])[texts.codes])

@@ -88,7 +88,8 @@ def delay(sample: Sample, settings: Settings, retention: int | None) -> Iterator
 def memory(sample: Sample, settings: Settings, shards: int) -> Iterator[Finding]:
     """By Little's law: those that wait are the rate times the mean wait."""
     rate = sample.events.rate
-    if not rate or not sample.fields:
+    # Labels that find no event are a fault of their own, and say nothing of how many would wait.
+    if not rate or not sample.fields or (sample.labels.messages and not sample.matches):
         return
     delays = _delays(sample)
     coverage = min(sample.labels.rate / rate, 1) if delays else 0.0

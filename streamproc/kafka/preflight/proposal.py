@@ -2,8 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from itertools import combinations, product
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import combinations, permutations, product
 from typing import Any, NamedTuple
 
 import orjson
@@ -11,11 +11,13 @@ from confluent_kafka import Message
 
 from streamproc import limits
 from streamproc.config import Settings
-from streamproc.kafka.codecs import parser
+from streamproc.kafka.codecs import Codecs, parser
 from streamproc.kafka.preflight.joining import repeated_share
 from streamproc.kafka.preflight.sample import Sample, Side
 from streamproc.records.decoded import headers_of
 from streamproc.records.documents import Document, Parser, parse_all
+from streamproc.records.flatten import is_pair
+from streamproc.records.paths import Selection
 from streamproc.records.rows import Rows
 from streamproc.records.settings import TopicMapping
 from streamproc.records.values import id_text
@@ -24,8 +26,11 @@ _ID = re.compile(r"id$|seq|key|serial|cycle", re.IGNORECASE)
 _STREAM = re.compile(r"stream|device|machine|sensor|source|host|asset", re.IGNORECASE)
 _LABEL = re.compile(r"label|class|verdict|outcome|result|status|target|fault", re.IGNORECASE)
 _MOST_SOURCES = 12
+_REPLACED = ((), ("label",), ("stream",), ("id",), ("label", "stream", "id"))
+"""The given settings that a proposal may overrule, in the order in which that is tried."""
 
 Guesses = dict[str, Any]
+Tables = dict[str, Guesses]
 Sources = tuple[str, ...]
 
 
@@ -37,7 +42,7 @@ class Shape(NamedTuple):
 
 
 def propose(sample: Sample, settings: Settings) -> str:
-    """TOML for what is not yet set, or nothing."""
+    """TOML that changes as little as makes the sample readable, or nothing."""
     events = _shape(sample.events, settings.features, settings)
     labels = _shape(sample.labels, settings.labels, settings)
     is_lost = not sample.matches and bool(sample.by_id) and sample.is_exhaustive
@@ -50,13 +55,48 @@ def propose(sample: Sample, settings: Settings) -> str:
             del labels.names[source]
         labels.guesses["label"] = _likeliest(labels, _LABEL, limits.CLASSES)
     labels.guesses.pop("include", None)
-    sections = [
-        _section("features", events.guesses, settings.features),
-        _section("labels", labels.guesses, settings.labels),
-    ]
-    if not settings.registry.url and any("format" in each.guesses for each in (events, labels)):
-        sections.append('[registry]\nurl = "http://HOST:8081"\n')
-    return "\n".join(filter(None, sections))
+    guessed = {"features": events.guesses, "labels": labels.guesses}
+    if any("format" in each for each in guessed.values()):
+        # Nothing can be tried until the registry is known.
+        registry = {} if settings.registry.url else {"url": "http://HOST:8081"}
+        return _toml(_changes(guessed, settings, ()) | {"registry": registry})
+    for replaced in _REPLACED:
+        changes = _changes(guessed, settings, replaced)
+        if any(changes.values()) and _works(sample, settings, changes):
+            return _toml(changes)
+    return ""
+
+
+def _changes(guessed: Tables, settings: Settings, replaced: Sequence[str]) -> Tables:
+    """The guesses that are news. Of the settings that were given, only `replaced` yield."""
+    changes: Tables = {table: {} for table in guessed}
+    for table, guesses in guessed.items():
+        mapping = getattr(settings, table)
+        for setting, guess in guesses.items():
+            value = guess[0] if isinstance(guess, tuple) and len(guess) == 1 else guess
+            if setting in mapping.model_fields_set:
+                is_news = setting in replaced and getattr(mapping, setting) not in (value, (value,))
+            else:
+                is_news = value != setting or setting not in ("id", "stream", "label")
+            if value and is_news:
+                changes[table][setting] = value
+    return changes
+
+
+def _works(sample: Sample, settings: Settings, changes: Tables) -> bool:
+    """Whether, with these changes, the newest messages are read and could be joined."""
+    mappings = {}
+    for table, changed in changes.items():
+        mapping = getattr(settings, table)
+        mappings[table] = mapping.model_validate(mapping.model_dump() | changed)
+    codecs, events, labels = Codecs(settings.model_copy(update=mappings)), Side(), Side()
+    ours = events.decode(sample.events.newest, codecs.events).ids
+    theirs = labels.decode(sample.labels.newest, codecs.labels).ids
+    if _fails(events) or _fails(labels) or len(set(ours)) < len(ours) / 2:
+        return False
+    # In a longer topic, the newest labels may all belong to older events.
+    is_whole = events.messages == sample.events.messages
+    return not (is_whole and ours and theirs and set(ours).isdisjoint(theirs))
 
 
 def _fails(side: Side) -> bool:
@@ -68,11 +108,17 @@ def _shape(side: Side, mapping: TopicMapping, settings: Settings) -> Shape:
     if mapping.format == "json" and (framed := _format(payloads)):
         return Shape({"format": framed}, {})
     parse = parser(settings, mapping.format)
-    documents = [each for each in parse_all(payloads, parse) if isinstance(each, dict)]
+    firsts = (
+        each[0] if isinstance(each, list) and each else each for each in parse_all(payloads, parse)
+    )
+    documents = [each for each in firsts if isinstance(each, dict)]
     if not documents:
         return Shape({}, {})
     usual = Counter(map(tuple, documents)).most_common(1)[0][0]
     guesses = _envelope(next(each for each in reversed(documents) if tuple(each) == usual))
+    excluded = Selection(exclude=getattr(mapping, "exclude", ()))
+    if "readings" in guesses and not excluded.enters(guesses["readings"]):
+        del guesses["readings"]
     given = mapping.model_dump(include={"root", "readings"}, exclude_none=True)
     layout = {name: guesses.get(name) for name in ("root", "readings")} | given
     return Shape(guesses, _names(side.newest, TopicMapping(**layout), parse))
@@ -103,7 +149,12 @@ def _envelope(document: Document) -> Guesses:
     if {"specversion", "data"} <= document.keys():
         guesses |= {"include": ["data"], "stream": "source"}
     for name, value in document.items():
-        if isinstance(value, list) and value and isinstance(value[0], dict):
+        if (
+            isinstance(value, list)
+            and value
+            and isinstance(value[0], dict)
+            and not is_pair(value[0])
+        ):
             guesses.setdefault("readings", name)
     return {name: guess for name, guess in guesses.items() if guess}
 
@@ -135,7 +186,7 @@ def _leaves(document: Document, depth: int = 1) -> Iterator[str]:
 
 def _guess_ids(events: Shape, labels: Shape) -> None:
     """The simplest sources that differ from row to row, and that the two sides share most."""
-    ours, theirs = _unique(events), _unique(labels)
+    ours, theirs = _unique(events, permutations), _unique(labels, combinations)
     pairs = list(product(ours, theirs))
     best = max(pairs, key=lambda pair: len(ours[pair[0]] & theirs[pair[1]]), default=None)
     if best and ours[best[0]] & theirs[best[1]]:
@@ -146,7 +197,9 @@ def _guess_ids(events: Shape, labels: Shape) -> None:
         shape.guesses["id"] = next((each for each in unique if any(map(_ID.search, each))), ())
 
 
-def _unique(shape: Shape) -> dict[Sources, set[str]]:
+def _unique(
+    shape: Shape, paired: Callable[[list[str], int], Iterable[Sources]]
+) -> dict[Sources, set[str]]:
     """The IDs that each source would give, or each pair of sources that are too little alone."""
     found: dict[Sources, set[str]] = {}
     rows = len(next(iter(shape.names.values()), ()))
@@ -156,7 +209,7 @@ def _unique(shape: Shape) -> dict[Sources, set[str]]:
     weak = sorted(source for source in shape.names if (source,) not in found)
     joined: dict[Sources, set[str]] = {
         pair: set(map(":".join, zip(*map(shape.names.__getitem__, pair), strict=True)))
-        for pair in combinations(weak, 2)
+        for pair in paired(weak, 2)
     }
     return {**found, **{pair: ids for pair, ids in joined.items() if len(ids) > 0.8 * rows}}
 
@@ -169,12 +222,11 @@ def _likeliest(shape: Shape, hint: re.Pattern[str], most: int, insist: bool = Fa
     return next(iter([*filter(hint.search, few), *varying]), None)
 
 
-def _section(name: str, guesses: Guesses, mapping: TopicMapping) -> str:
-    lines = []
-    for setting, guess in guesses.items():
-        value = guess[0] if isinstance(guess, tuple) and len(guess) == 1 else guess
-        is_default = value == setting and setting in ("id", "stream", "label")
-        if value and not is_default and setting not in mapping.model_fields_set:
-            # JSON's strings and lists are TOML's too.
-            lines.append(f"{setting} = {orjson.dumps(value).decode()}\n")
-    return "".join([f"[{name}]\n", *lines]) if lines else ""
+def _toml(tables: Tables) -> str:
+    # JSON's strings and lists are TOML's too.
+    return "\n".join(
+        f"[{table}]\n"
+        + "".join(f"{name} = {orjson.dumps(value).decode()}\n" for name, value in values.items())
+        for table, values in tables.items()
+        if values
+    )

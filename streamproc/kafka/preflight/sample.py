@@ -16,12 +16,14 @@ from streamproc.kafka.dead_letters import kind_of
 from streamproc.kafka.spans import Span, read
 from streamproc.records.batch import ABSENT, Events, Labels
 from streamproc.records.decoded import Decoded
+from streamproc.records.values import IN_MILLIS
 
 NEWEST = 5000
 """The labels that are sampled, and the events that are described."""
 MOST_EVENTS = 2_000_000
 MOST_SECONDS = 30
 """The search for the labels' events ends at either of these."""
+_NEAR = 5 * 365 * 86_400_000
 
 Columns = TypeVar("Columns")
 
@@ -73,6 +75,8 @@ class Field:
     """What one feature held."""
 
     numbers: int = 0
+    times: int = 0
+    """The numbers that, as times since 1970, would be near their event's."""
     texts: Counter[str] = field(default_factory=Counter)
 
 
@@ -126,9 +130,12 @@ class Sample:
     def _describe(self, events: Events) -> None:
         self.streams.update(events.streams.texts())
         counts = np.count_nonzero(~np.isnan(events.numbers), axis=0).tolist()
-        for name, count in zip(events.fields, counts, strict=True):
+        sizes, at = events.numbers.clip(0, 1e30), events.times[:, None]
+        near = sum((abs(sizes * unit - at) < _NEAR).sum(axis=0) for unit in IN_MILLIS)
+        for name, count, times in zip(events.fields, counts, np.ravel(near).tolist(), strict=True):
             if count and len(self.fields) <= limits.FEATURES:
                 self.fields[name].numbers += count
+                self.fields[name].times += times
         for name, column in events.texts.items():
             if (column.codes != ABSENT).any() and len(self.fields) <= limits.FEATURES:
                 self.fields[name].texts.update(filter(None, column.texts()))
