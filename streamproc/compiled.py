@@ -36,7 +36,8 @@ def inline_kernel(function: Function) -> Function:
     Passing a large tuple of arrays costs more than a small kernel's work, and compiling a Python
     entry point for one takes longer than compiling its body. This avoids both.
     """
-    return cast(Function, register_jitable(fastmath=True, forceinline=True, **_OPTIONS)(function))
+    register_jitable(fastmath=True, forceinline=True, **_OPTIONS)(function)
+    return function
 
 
 def _compile(function: Function, **options: Any) -> Function:

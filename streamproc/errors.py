@@ -10,6 +10,10 @@ class StreamprocError(Exception):
     """Names the cause, the place and the next step. It is shown without a traceback."""
 
 
+class Unavailable(StreamprocError):
+    """Kafka or a registry is out of reach. Try the same call again later."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Say that `name` is no known `kind`, and which one was probably meant."""
     nearest = get_close_matches(name, list(known), n=1, cutoff=0)

@@ -18,3 +18,5 @@ READINGS = 10_000
 """In one message that holds a batch of them."""
 SPARSE_CELLS = 2**24
 """Rows times fields, in a batch whose messages have hardly any fields in common."""
+LATE_CELLS = 2**28
+"""New features times the events that a shard held when they came, summed: 2 GiB."""

@@ -28,7 +28,6 @@ from streamproc.join.tables import REFUSED, Arrivals
 from streamproc.records.batch import ABSENT, Batch, Coded, Events
 
 _UNKNOWN = -2
-_LATE_CELLS = 2**28
 
 
 class Names:
@@ -149,7 +148,7 @@ class Vocabulary:
         self.streams = Names(limits.STREAMS, names["streams"])
         self.labels = Names(limits.CLASSES, names["labels"])
         self.unreadable = Counter(names["unreadable"])
-        self._late_cells = names.get("late_cells", 0)
+        self._late_cells = names["late_cells"]
         self._layout = None
 
     def _places(self, fields: Sequence[str]) -> tuple[Int64s, UInt64s]:
@@ -204,8 +203,8 @@ class Vocabulary:
     def _limit_passed(self, columns: int, slots: int) -> str | None:
         if len(self.columns) + columns > limits.FEATURES:
             return f"{limits.FEATURES} features"
-        if self._late_cells + columns * slots > _LATE_CELLS:
-            return f"{_LATE_CELLS:,} cells that new features add to earlier events"
+        if self._late_cells + columns * slots > limits.LATE_CELLS:
+            return f"{limits.LATE_CELLS:,} cells that new features add to earlier events"
         return None
 
     def _place_text(

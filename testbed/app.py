@@ -13,8 +13,8 @@ from confluent_kafka.admin import AdminClient
 
 from streamproc.config import Settings
 from streamproc.kafka import topics
-from streamproc.kafka.state import Store
-from streamproc.kafka.state_reader import end_offset
+from streamproc.kafka.state.reader import end_offset
+from streamproc.kafka.state.store import Store
 from streamproc.kafka.worker import Worker
 
 

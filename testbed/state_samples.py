@@ -11,8 +11,8 @@ from pathlib import Path
 
 from streamproc import snapshot
 from streamproc.config import Settings
-from streamproc.kafka.journal import Journal, batch_content, rules_content
-from streamproc.kafka.ledger import Ledger
+from streamproc.kafka.state.journal import Journal, batch_content, rules_content
+from streamproc.kafka.state.ledger import Ledger
 from streamproc.kafka.topology import Source
 from streamproc.pipeline import Pipeline
 from streamproc.rules import Rules

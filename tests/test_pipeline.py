@@ -170,7 +170,7 @@ def test_reset_under_a_mended_mapping_frees_full_tables_and_keeps_the_counts(mon
 
 
 def test_wide_event_cannot_widen_every_waiting_one_past_the_bound(monkeypatch):
-    monkeypatch.setattr("streamproc.vocabulary._LATE_CELLS", 10_000)
+    monkeypatch.setattr(limits, "LATE_CELLS", 10_000)
     model = pipeline()
     answers(model, [{"id": id, "x": 1.0} for id in range(1000)])
     wide = {"id": "wide", **{f"s{index}": 1.0 for index in range(20)}}

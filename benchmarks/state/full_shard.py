@@ -14,9 +14,9 @@ from benchmarks.markdown import table
 from benchmarks.state.memory import MEGABYTE, resident, take_peak
 from streamproc.cli.memory import tune
 from streamproc.config import Settings
-from streamproc.kafka.journal import Journal, Record, batch_content
-from streamproc.kafka.ledger import Ledger
-from streamproc.kafka.state import Store
+from streamproc.kafka.state.journal import Journal, Record, batch_content
+from streamproc.kafka.state.ledger import Ledger
+from streamproc.kafka.state.store import Store
 from streamproc.kafka.transactions import Committer, Result, Writes
 from streamproc.pipeline import Pipeline, warm_up
 from streamproc.records.batch import Batch, Coded, Events, Labels, keys_of

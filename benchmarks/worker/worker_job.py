@@ -9,16 +9,16 @@ from functools import wraps
 
 from benchmarks.worker import task
 from streamproc import cli
-from streamproc.kafka.rounds import Rounds
+from streamproc.kafka.worker.rounds import Rounds
 from streamproc.learners import BUILT_IN
 
 STAGES = {
-    "Client: consume": ["kafka.reader:Reader.poll"],
+    "Client: consume": ["kafka.reading.reader:Reader.poll"],
     "Client: produce and commit": ["kafka.transactions:Committer.commit"],
     "Buffer and merge": [
-        "kafka.reader:buffered",
-        "kafka.reader:Reader._add",
-        "kafka.rounds:Rounds.run",
+        "kafka.reading.reader:buffered",
+        "kafka.reading.reader:Reader._add",
+        "kafka.worker.rounds:Rounds.run",
     ],
     "Decode": [
         "kafka.codecs:Codecs.events",
@@ -32,9 +32,9 @@ STAGES = {
         "kafka.worker:Worker._report",
     ],
     "Journal and snapshots": [
-        "kafka.journal:Journal.entry",
-        "kafka.journal:Record.encode",
-        "kafka.shard:Shard.snapshot",
+        "kafka.state.journal:Journal.entry",
+        "kafka.state.journal:Record.encode",
+        "kafka.worker.shard:Shard.snapshot",
     ],
     "Encode": ["kafka.codecs:Codecs.predictions"],
 }

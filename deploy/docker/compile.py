@@ -1,7 +1,7 @@
 """Fill numba's cache with every kernel that a worker calls, for every built-in model."""
 
 from streamproc.config import Settings
-from streamproc.kafka import merge
+from streamproc.kafka.reading import merge
 from streamproc.learners import BUILT_IN
 from streamproc.pipeline import warm_up
 

@@ -10,8 +10,8 @@ from streamproc.errors import StreamprocError
 
 if TYPE_CHECKING:
     from streamproc.config import Settings
-    from streamproc.kafka.recovery import Recovered
-    from streamproc.kafka.state import Store
+    from streamproc.kafka.state.recovery import Recovered
+    from streamproc.kafka.state.store import Store
 
 state = Typer(help="Show, back up, restore or reset the stored state.", no_args_is_help=True)
 File = Annotated[Path, Argument(metavar="FILE")]
@@ -72,7 +72,7 @@ def reset(
 
 
 def _store(settings: "Settings") -> "Store":
-    from streamproc.kafka.state import Store
+    from streamproc.kafka.state.store import Store
 
     return Store(settings)
 

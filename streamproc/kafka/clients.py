@@ -11,8 +11,7 @@ from confluent_kafka.admin import AdminClient
 
 from streamproc import limits
 from streamproc.config import Settings
-from streamproc.errors import StreamprocError
-from streamproc.records.decoded import Unavailable
+from streamproc.errors import StreamprocError, Unavailable
 from streamproc.secrets import hidden, resolved
 
 LARGEST_MESSAGE = limits.MESSAGE_BYTES + 2**20
@@ -51,6 +50,12 @@ _FIXED = {
 }
 """Shared configurations often repeat these. The safe value is accepted, and changes nothing."""
 
+_DENIED = {
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+}
 _DEFAULTS = {"client.id": "streamproc", "message.max.bytes": LARGEST_MESSAGE}
 _TIMEOUTS = {"transaction.timeout.ms": 10_000, "session.timeout.ms": 6000}
 """Those of a worker, which other timeouts must fit."""
@@ -83,6 +88,10 @@ def client_config(settings: Settings, **ours: Any) -> dict[str, Any]:
     """A client's properties. The user's `[kafka]` tunes `ours`, but cannot break the guarantee."""
     tuning = _tuning(settings)
     return {"bootstrap.servers": settings.brokers, "logger": _log, **_DEFAULTS, **ours, **tuning}
+
+
+def is_denied(error: KafkaError) -> bool:
+    return error.code() in _DENIED
 
 
 def connect(settings: Settings, patience: float = 5) -> AdminClient:

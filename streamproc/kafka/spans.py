@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from streamproc.config import Settings
-from streamproc.errors import StreamprocError
+from streamproc.errors import StreamprocError, Unavailable
 from streamproc.kafka.clients import client_config
 from streamproc.kafka.topics import TIMEOUT
-from streamproc.records.decoded import Unavailable
 
 _CHUNK = 1000
 

@@ -6,8 +6,7 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
-from streamproc.errors import StreamprocError
-from streamproc.records.decoded import Unavailable
+from streamproc.errors import StreamprocError, Unavailable
 
 TIMEOUT = 10.0
 """Seconds to wait for a broker's answer."""

@@ -10,10 +10,9 @@ from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AdminClient, ConfigResource
 
 from streamproc.config import Settings
-from streamproc.errors import StreamprocError
+from streamproc.errors import StreamprocError, Unavailable
 from streamproc.kafka import topics
 from streamproc.kafka.clients import LARGEST_MESSAGE
-from streamproc.records.decoded import Unavailable
 
 STATE_CONFIG = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
 _SEGMENT_BYTES = 64 * 2**20

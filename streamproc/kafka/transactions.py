@@ -12,7 +12,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 
 from streamproc.config import Settings
 from streamproc.errors import StreamprocError
-from streamproc.kafka.clients import client_config
+from streamproc.kafka.clients import client_config, is_denied
 
 COMMITTED_BY_US = "streamproc"
 """The metadata of our offsets. It tells a lost state topic from a new app."""
@@ -37,12 +37,6 @@ _FENCED = {
 _TOO_LARGE = {KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE}
 _REFUSED = {KafkaError.INVALID_RECORD, KafkaError.INVALID_TIMESTAMP, KafkaError.TOPIC_EXCEPTION}
 """The client never asks Kafka to commit a transaction of which a record was refused."""
-_DENIED = {
-    KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError.GROUP_AUTHORIZATION_FAILED,
-    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
-    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-}
 
 
 class Result(Enum):
@@ -67,10 +61,6 @@ class Writes(NamedTuple):
 
 class _GaveUp(Exception):
     pass
-
-
-def is_denied(error: KafkaError) -> bool:
-    return error.code() in _DENIED
 
 
 class Committer:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from streamproc.arrays import Int64s
-from streamproc.errors import StreamprocError
 
 SEQUENCE_HEADER = "streamproc-seq"
 """Marks a message from `replay`, and gives its place in the file."""
@@ -43,7 +42,3 @@ class Decoded(NamedTuple, Generic[Columns]):
     """The cause, by message index. A cause never quotes a whole payload."""
     skipped: list[int]
     """Tombstones, and change records that say a row was deleted."""
-
-
-class Unavailable(StreamprocError):
-    """A service that decoding or encoding needs is out of reach. Try the same call again later."""

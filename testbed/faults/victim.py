@@ -14,8 +14,10 @@ from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient
 
 from streamproc import cli
-from streamproc.kafka import journal, recovery, rounds, transactions
-from streamproc.kafka import shard as shards
+from streamproc.kafka import transactions
+from streamproc.kafka.state import journal, recovery
+from streamproc.kafka.worker import rounds
+from streamproc.kafka.worker import shard as shards
 
 SHARDS = 4
 UNTHROTTLED = 0

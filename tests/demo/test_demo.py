@@ -17,7 +17,7 @@ from streamproc.config import Settings, load
 from streamproc.demo import screen, show
 from streamproc.demo.simulator import regular_drifts
 from streamproc.errors import StreamprocError
-from streamproc.kafka.catalogue import families
+from streamproc.kafka.metrics.catalogue import families
 from streamproc.monitoring.report import LAST_LABEL, MAJORITY, PUBLISHED
 from testbed.prometheus import Scrape
 

@@ -1,7 +1,7 @@
 import re
 from pathlib import Path
 
-from streamproc.kafka.catalogue import HELP
+from streamproc.kafka.metrics.catalogue import HELP
 from testbed.manual import sections
 from testbed.prometheus import ALERTS, promtool
 

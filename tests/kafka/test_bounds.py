@@ -3,8 +3,10 @@ from contextlib import closing
 
 from streamproc.join import Join
 from streamproc.join.tables import Bounds
-from streamproc.kafka import inputs, journal, reader
+from streamproc.kafka.reading import reader
+from streamproc.kafka.state import journal
 from streamproc.kafka.topology import Source
+from streamproc.kafka.worker import inputs
 from testbed.app import App, wait_for
 from tests.kafka.stored import by_id
 from tests.kafka.traffic import ids, totals, traffic

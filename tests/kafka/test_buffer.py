@@ -2,9 +2,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamproc.kafka.buffer import Buffer, Shelf
-from streamproc.kafka.homes import Homes
-from streamproc.kafka.merge import ROW
+from streamproc.kafka.reading.buffer import Buffer, Shelf
+from streamproc.kafka.reading.homes import Homes
+from streamproc.kafka.reading.merge import ROW
 from streamproc.records.batch import keys_of
 
 PARTITIONS = 3

@@ -1,7 +1,7 @@
 import subprocess
 from threading import Event, Semaphore
 
-from streamproc.kafka import recovery
+from streamproc.kafka.state import recovery
 from testbed.app import App, wait_for
 from testbed.broker import JarBroker
 from testbed.faults.storm import SECONDS_TO_STOP, SHORT_TIMEOUTS

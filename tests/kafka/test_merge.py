@@ -5,8 +5,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from streamproc.kafka import merge
-from streamproc.kafka.merge import NOT_READ, ROW, Lane
+from streamproc.kafka.reading import merge
+from streamproc.kafka.reading.merge import NOT_READ, ROW, Lane
 
 STAMPS = st.lists(st.tuples(st.integers(0, 9), st.integers(0, 3)), max_size=12)
 PARTITIONS = st.lists(STAMPS, min_size=1, max_size=7)

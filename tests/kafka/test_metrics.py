@@ -12,9 +12,10 @@ from sklearn.metrics import accuracy_score, balanced_accuracy_score, recall_scor
 from streamproc import learners
 from streamproc.config import Settings
 from streamproc.errors import StreamprocError
-from streamproc.kafka import metrics, samples
-from streamproc.kafka.catalogue import families
-from streamproc.kafka.shard import Shard
+from streamproc.kafka import metrics
+from streamproc.kafka.metrics import samples
+from streamproc.kafka.metrics.catalogue import families
+from streamproc.kafka.worker.shard import Shard
 from streamproc.pipeline import Pipeline
 from testbed.app import App, wait_for
 from testbed.manual import DOCS, tables

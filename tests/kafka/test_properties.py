@@ -3,10 +3,9 @@
 import pytest
 
 from streamproc.config import Settings, load
-from streamproc.errors import StreamprocError
+from streamproc.errors import StreamprocError, Unavailable
 from streamproc.kafka import clients
 from streamproc.kafka.clients import client_config, connect
-from streamproc.records.decoded import Unavailable
 from testbed import manual
 from testbed.broker import free_port
 

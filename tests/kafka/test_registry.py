@@ -23,13 +23,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamproc.config import Settings, load
-from streamproc.errors import StreamprocError
+from streamproc.errors import StreamprocError, Unavailable
 from streamproc.kafka import preflight
 from streamproc.kafka.codecs import Codecs, parser
 from streamproc.kafka.registry import descriptors
 from streamproc.kafka.registry.client import new_client
 from streamproc.records.batch import Coded
-from streamproc.records.decoded import Unavailable
 from streamproc.records.predictions import Predictions
 from streamproc.records.values import Unreadable
 from testbed import manual

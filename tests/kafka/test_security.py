@@ -17,11 +17,10 @@ from confluent_kafka.admin import (
 )
 
 from streamproc import cli
-from streamproc.errors import StreamprocError
+from streamproc.errors import StreamprocError, Unavailable
 from streamproc.kafka import clients, preflight, redrive
-from streamproc.kafka.state import Store
+from streamproc.kafka.state.store import Store
 from streamproc.kafka.worker import Worker
-from streamproc.records.decoded import Unavailable
 from testbed import manual
 from testbed.app import App, wait_for
 from testbed.secured import PASSWORD, USER, secured_broker

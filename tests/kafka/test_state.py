@@ -8,10 +8,11 @@ from confluent_kafka.admin import NewPartitions
 from streamproc import snapshot
 from streamproc.arrays import to_array
 from streamproc.errors import StreamprocError
-from streamproc.kafka import journal, rounds, topics
-from streamproc.kafka.journal import Kind, Record
-from streamproc.kafka.state import Store
-from streamproc.kafka.worker import Worker
+from streamproc.kafka import topics
+from streamproc.kafka.state import journal
+from streamproc.kafka.state.journal import Kind, Record
+from streamproc.kafka.state.store import Store
+from streamproc.kafka.worker import Worker, rounds
 from testbed.app import App, wait_for
 from tests.kafka.stored import append_to_state, by_id, used
 from tests.kafka.traffic import ids, totals, traffic

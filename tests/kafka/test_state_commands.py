@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 from streamproc import cli, snapshot
 from streamproc.errors import StreamprocError
-from streamproc.kafka.state import Store
+from streamproc.kafka.state.store import Store
 from streamproc.pipeline import Pipeline
 from testbed.app import App, wait_for
 from tests.batches import answers, learnable

@@ -5,8 +5,8 @@ import pytest
 from xxhash import xxh3_64_digest
 
 from streamproc import snapshot
-from streamproc.kafka.journal import Kind, Record
-from streamproc.kafka.state import Store
+from streamproc.kafka.state.journal import Kind, Record
+from streamproc.kafka.state.store import Store
 from streamproc.kafka.topology import prepare_state
 from testbed import state_samples
 from testbed.app import App

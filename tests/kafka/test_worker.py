@@ -7,7 +7,8 @@ from confluent_kafka import ConsumerGroupTopicPartitions, Producer, TopicPartiti
 from confluent_kafka.admin import NewPartitions
 
 from streamproc.errors import StreamprocError
-from streamproc.kafka import dead_letters, reader, topics
+from streamproc.kafka import dead_letters, topics
+from streamproc.kafka.reading import reader
 from streamproc.learners.miplosc import Miplosc
 from testbed.app import App, wait_for
 from tests.kafka.traffic import ids, totals, traffic

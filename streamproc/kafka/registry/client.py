@@ -14,9 +14,8 @@ from confluent_kafka.schema_registry import (
 )
 from confluent_kafka.serialization import MessageField, SerializationContext
 
-from streamproc.errors import StreamprocError
+from streamproc.errors import StreamprocError, Unavailable
 from streamproc.kafka.registry import Writer
-from streamproc.records.decoded import Unavailable
 from streamproc.records.documents import Parser
 from streamproc.records.settings import Registry
 from streamproc.records.values import Unreadable

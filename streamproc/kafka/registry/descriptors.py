@@ -12,7 +12,7 @@ from google.protobuf import descriptor_pool
 from google.protobuf.descriptor import FileDescriptor
 from google.protobuf.descriptor_pb2 import FileDescriptorProto, FileDescriptorSet
 
-from streamproc.records.decoded import Unavailable
+from streamproc.errors import Unavailable
 from streamproc.records.values import Unreadable
 
 _SUBJECT = "streamproc-subject.proto"

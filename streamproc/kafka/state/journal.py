@@ -17,7 +17,7 @@ from xxhash import xxh3_64_digest
 
 from streamproc import snapshot
 from streamproc.arrays import Array, Int32s, State, flatten, from_array, to_array
-from streamproc.kafka.ledger import Ledger
+from streamproc.kafka.state.ledger import Ledger
 from streamproc.pipeline import Pipeline
 from streamproc.records.batch import Batch, Coded, Events, Labels
 from streamproc.rules import Rules

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Protocol
 
-from streamproc.kafka.shard import Output, Shard
+from streamproc.kafka.worker.shard import Output, Shard
 
 if TYPE_CHECKING:
     from streamproc.kafka.worker import Worker

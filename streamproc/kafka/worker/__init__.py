@@ -8,18 +8,17 @@ from threading import Event, Timer
 
 from streamproc import snapshot
 from streamproc.config import Settings
-from streamproc.errors import StreamprocError
-from streamproc.kafka import merge
+from streamproc.errors import StreamprocError, Unavailable
 from streamproc.kafka.clients import connect
 from streamproc.kafka.codecs import Codecs
-from streamproc.kafka.holdings import Holdings
-from streamproc.kafka.journal import rules_content
-from streamproc.kafka.observer import Observer
-from streamproc.kafka.rounds import Rounds
-from streamproc.kafka.shard import Output, Shard
+from streamproc.kafka.reading import merge
+from streamproc.kafka.state.journal import rules_content
 from streamproc.kafka.topology import FixedWatch, Source, Watch, prepare
+from streamproc.kafka.worker.holdings import Holdings
+from streamproc.kafka.worker.observer import Observer
+from streamproc.kafka.worker.rounds import Rounds
+from streamproc.kafka.worker.shard import Output, Shard
 from streamproc.pipeline import warm_up
-from streamproc.records.decoded import Unavailable
 from streamproc.rules import Rules
 
 _SECONDS_TO_COMMIT_WHEN_STOPPING = 4.0

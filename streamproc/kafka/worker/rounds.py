@@ -11,15 +11,15 @@ from confluent_kafka import TopicPartition
 
 from streamproc.errors import StreamprocError, whereabouts
 from streamproc.kafka.codecs import Codecs
-from streamproc.kafka.holdings import Holdings
-from streamproc.kafka.homes import Addresses, Homes
-from streamproc.kafka.inputs import ROUND_SECONDS, Inputs
-from streamproc.kafka.intake import Share
-from streamproc.kafka.isolation import Failed
-from streamproc.kafka.membership import Membership
-from streamproc.kafka.shard import Output, Shard
+from streamproc.kafka.reading.homes import Addresses, Homes
 from streamproc.kafka.topology import Watch
 from streamproc.kafka.transactions import Committer, Result
+from streamproc.kafka.worker.holdings import Holdings
+from streamproc.kafka.worker.inputs import ROUND_SECONDS, Inputs
+from streamproc.kafka.worker.intake import Share
+from streamproc.kafka.worker.isolation import Failed
+from streamproc.kafka.worker.membership import Membership
+from streamproc.kafka.worker.shard import Output, Shard
 
 SNAPSHOT_BYTES = 2 * 2**20
 """Sent in each round while a snapshot is being written."""

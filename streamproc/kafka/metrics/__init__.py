@@ -13,11 +13,11 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 
 from streamproc.arrays import Float64s
 from streamproc.config import Settings
-from streamproc.kafka import samples
-from streamproc.kafka.catalogue import Group, Sample, families
-from streamproc.kafka.endpoints import listening
-from streamproc.kafka.shard import Output, Shard
+from streamproc.kafka.metrics import samples
+from streamproc.kafka.metrics.catalogue import Group, Sample, families
+from streamproc.kafka.metrics.endpoints import listening
 from streamproc.kafka.worker import Worker
+from streamproc.kafka.worker.shard import Output, Shard
 from streamproc.monitoring.report import Histogram, Report, combined
 
 STALLED_SECONDS = 300

@@ -10,7 +10,7 @@ from confluent_kafka import Message
 
 from streamproc.arrays import Array, Int64s, UInt64s, grown
 from streamproc.kafka.codecs import Codecs
-from streamproc.kafka.merge import ROW
+from streamproc.kafka.reading.merge import ROW
 from streamproc.kafka.topology import Source
 from streamproc.records.decoded import SEQUENCE_HEADER, headers_of
 

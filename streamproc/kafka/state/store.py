@@ -14,17 +14,16 @@ from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaExcep
 from streamproc import snapshot
 from streamproc.arrays import copied
 from streamproc.config import Settings
-from streamproc.errors import StreamprocError
+from streamproc.errors import StreamprocError, Unavailable
 from streamproc.kafka import topology
 from streamproc.kafka.clients import connect
-from streamproc.kafka.journal import Journal
-from streamproc.kafka.ledger import Ledger
-from streamproc.kafka.recovery import Recovered, recover
-from streamproc.kafka.state_reader import end_offset
+from streamproc.kafka.state.journal import Journal
+from streamproc.kafka.state.ledger import Ledger
+from streamproc.kafka.state.reader import end_offset
+from streamproc.kafka.state.recovery import Recovered, recover
 from streamproc.kafka.topics import TIMEOUT
 from streamproc.kafka.transactions import COMMITTED_BY_US, Committer, Result, Writes
 from streamproc.pipeline import Pipeline
-from streamproc.records.decoded import Unavailable
 from streamproc.rules import Rules
 
 _WRITE_SECONDS = 600

@@ -9,7 +9,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 
 from streamproc.arrays import Array, Bools, Int64s, UInt64s
-from streamproc.kafka.buffer import Buffer
+from streamproc.kafka.reading.buffer import Buffer
 
 _CELLS = np.uint64(2**22)
 _SHARD_MASK = np.uint64(2**13 - 1)

@@ -8,16 +8,15 @@ from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Event
 
-from streamproc.errors import StreamprocError, whereabouts
-from streamproc.kafka.isolation import Suspicion
-from streamproc.kafka.journal import Journal
-from streamproc.kafka.ledger import Ledger
-from streamproc.kafka.recovery import Recovered, recover
-from streamproc.kafka.shard import Shard
-from streamproc.kafka.state_reader import Cancelled
+from streamproc.errors import StreamprocError, Unavailable, whereabouts
+from streamproc.kafka.state.journal import Journal
+from streamproc.kafka.state.ledger import Ledger
+from streamproc.kafka.state.reader import Cancelled
+from streamproc.kafka.state.recovery import Recovered, recover
 from streamproc.kafka.topology import Watch
+from streamproc.kafka.worker.isolation import Suspicion
+from streamproc.kafka.worker.shard import Shard
 from streamproc.pipeline import Pipeline
-from streamproc.records.decoded import Unavailable
 from streamproc.rules import Rules
 
 _RECOVERIES_AT_ONCE = 4

@@ -10,7 +10,7 @@ from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from streamproc.config import Settings
 from streamproc.kafka.clients import client_config
-from streamproc.kafka.journal import Record
+from streamproc.kafka.state.journal import Record
 from streamproc.kafka.topology import Source
 from streamproc.kafka.transactions import COMMITTED_BY_US
 from streamproc.snapshot import Unusable

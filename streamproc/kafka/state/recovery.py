@@ -16,14 +16,13 @@ from pydantic import SecretStr
 from streamproc import snapshot
 from streamproc.arrays import from_array
 from streamproc.config import Settings
-from streamproc.errors import StreamprocError
-from streamproc.kafka.journal import Journal, Kind, Record, replay
-from streamproc.kafka.ledger import Ledger
-from streamproc.kafka.state_reader import Cancelled, StateReader
+from streamproc.errors import StreamprocError, Unavailable
+from streamproc.kafka.clients import is_denied
+from streamproc.kafka.state.journal import Journal, Kind, Record, replay
+from streamproc.kafka.state.ledger import Ledger
+from streamproc.kafka.state.reader import Cancelled, StateReader
 from streamproc.kafka.topology import Source
-from streamproc.kafka.transactions import is_denied
 from streamproc.pipeline import Pipeline
-from streamproc.records.decoded import Unavailable
 from streamproc.snapshot import Unusable
 
 

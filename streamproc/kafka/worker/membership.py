@@ -8,8 +8,7 @@ from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 
 from streamproc.config import Settings
 from streamproc.errors import StreamprocError
-from streamproc.kafka.clients import client_config
-from streamproc.kafka.transactions import is_denied
+from streamproc.kafka.clients import client_config, is_denied
 
 log = logging.getLogger(__name__)
 

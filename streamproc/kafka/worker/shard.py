@@ -11,18 +11,18 @@ import orjson
 from confluent_kafka import KafkaError, Message, TopicPartition
 
 from streamproc.arrays import Float64s, Int64s
-from streamproc.kafka.buffer import Buffer
 from streamproc.kafka.codecs import Codecs
 from streamproc.kafka.dead_letters import LEAST_WHOLE, MOST_WHOLE, dead_letter
-from streamproc.kafka.homes import Addresses
-from streamproc.kafka.intake import Intake, Share
-from streamproc.kafka.isolation import Failed, Suspicion
-from streamproc.kafka.journal import Journal, Kind, Record, batch_content, rules_content
-from streamproc.kafka.ledger import Ledger
-from streamproc.kafka.merge import NOT_READ, Lane, merge
-from streamproc.kafka.reader import Jump, Reader
+from streamproc.kafka.reading.buffer import Buffer
+from streamproc.kafka.reading.homes import Addresses
+from streamproc.kafka.reading.merge import NOT_READ, Lane, merge
+from streamproc.kafka.reading.reader import Jump, Reader
+from streamproc.kafka.state.journal import Journal, Kind, Record, batch_content, rules_content
+from streamproc.kafka.state.ledger import Ledger
 from streamproc.kafka.topology import Source, Topology
 from streamproc.kafka.transactions import COMMITTED_BY_US, Writes
+from streamproc.kafka.worker.intake import Intake, Share
+from streamproc.kafka.worker.isolation import Failed, Suspicion
 from streamproc.pipeline import Outcome, Pipeline
 from streamproc.records.batch import Coded
 from streamproc.records.predictions import Predictions

@@ -4,13 +4,13 @@ from collections.abc import Collection, Iterable
 from functools import partial
 
 from streamproc.config import Settings
-from streamproc.kafka import merge
-from streamproc.kafka.buffer import with_labels
 from streamproc.kafka.codecs import Codecs
-from streamproc.kafka.intake import Share
-from streamproc.kafka.reader import Reader
-from streamproc.kafka.shard import Shard
+from streamproc.kafka.reading import merge
+from streamproc.kafka.reading.buffer import with_labels
+from streamproc.kafka.reading.reader import Reader
 from streamproc.kafka.topology import Source
+from streamproc.kafka.worker.intake import Share
+from streamproc.kafka.worker.shard import Shard
 
 ROUND_SECONDS = 0.1
 """How much work goes into one transaction when there is a backlog."""

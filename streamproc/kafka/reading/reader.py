@@ -19,11 +19,10 @@ from confluent_kafka import (
 from streamproc.arrays import Bools
 from streamproc.config import Settings
 from streamproc.errors import StreamprocError
-from streamproc.kafka.buffer import Buffer, Shelf, buffered
-from streamproc.kafka.clients import client_config
-from streamproc.kafka.merge import NOT_READ, Lane
+from streamproc.kafka.clients import client_config, is_denied
+from streamproc.kafka.reading.buffer import Buffer, Shelf, buffered
+from streamproc.kafka.reading.merge import NOT_READ, Lane
 from streamproc.kafka.topology import Source
-from streamproc.kafka.transactions import is_denied
 
 MOST_SILENCE = 10.0
 """Seconds that the merge waits for a partition that has more to read, and sends none of it."""

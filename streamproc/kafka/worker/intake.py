@@ -9,7 +9,7 @@ import numpy as np
 from confluent_kafka import Message
 
 from streamproc.arrays import Bools, Int64s
-from streamproc.kafka.buffer import CLOCK_SKEW_MS, Buffer
+from streamproc.kafka.reading.buffer import CLOCK_SKEW_MS, Buffer
 from streamproc.kafka.topology import Source
 from streamproc.records.batch import ABSENT, Batch, Coded, Events, Labels
 from streamproc.records.decoded import Decoded

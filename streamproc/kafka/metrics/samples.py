@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
-from streamproc.kafka.catalogue import Sample
-from streamproc.kafka.shard import Shard
+from streamproc.kafka.metrics.catalogue import Sample
+from streamproc.kafka.worker.shard import Shard
 from streamproc.monitoring.report import PUBLISHED, Report, Score, pooled
 from streamproc.pipeline import Pipeline
 

@@ -1,0 +1,1 @@
+"""Reading the input partitions, and merging them in time order."""

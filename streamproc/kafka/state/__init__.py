@@ -1,0 +1,1 @@
+"""The state topic: its records, recovering from them, and managing them from outside."""
