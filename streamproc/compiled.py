@@ -17,7 +17,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Reference counting is off: on tuples of arrays it costs more than the arithmetic does.
 # So a kernel allocates nothing, and its caller hands it outputs and scratch space.
-_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+# Passing such a tuple also costs more than a small kernel's work, so calls are inlined.
+_OPTIONS = {"_nrt": False, "error_model": "numpy", "forceinline": True}
 
 
 def kernel(function: Function) -> Function:
@@ -33,10 +34,9 @@ def vector_kernel(function: Function) -> Function:
 def inline_kernel(function: Function) -> Function:
     """A part of a `vector_kernel`. Called from Python, it is plain Python.
 
-    Passing a large tuple of arrays costs more than a small kernel's work, and compiling a Python
-    entry point for one takes longer than compiling its body. This avoids both.
+    That saves compiling an entry point for Python, which takes longer than a small body does.
     """
-    register_jitable(fastmath=True, forceinline=True, **_OPTIONS)(function)
+    register_jitable(fastmath=True, **_OPTIONS)(function)
     return function
 
 

@@ -35,7 +35,10 @@ PROJECTED_LOAD = 0.7
 
 def quix(bench: Bench) -> Rows:
     """Against Quix Streams with River, in CPU µs an event with its label."""
-    inputs = {"generated": bench.traffic(Size(events=120_000))}
+    inputs = {
+        "generated": bench.traffic(Size(events=120_000)),
+        "generated, long": bench.traffic(Size(events=500_000)),
+    }
     if bench.data:
         stream = streams.load(bench.data, "electricity")
         inputs[stream.name] = recorded(stream.x, stream.y)
