@@ -20,8 +20,9 @@ from benchmarks.streams import Stream
 from benchmarks.worker.traffic import Size, generated
 from streamproc import MiploscClassifier
 from streamproc.config import Settings
-from streamproc.pipeline import Pipeline, warm_up
+from streamproc.pipeline import Pipeline
 from streamproc.records.batch import Batch, Coded, Events, Labels, keys_of
+from streamproc.warming import warm_up
 
 BATCH = 4096
 MODELS = ("wait", "miplosc", "blend")
@@ -40,7 +41,7 @@ SIZED_ROWS = 6000
 _COMPILE = """
 import sys, time
 from streamproc.config import Settings
-from streamproc.pipeline import warm_up
+from streamproc.warming import warm_up
 start = time.process_time()
 warm_up(Settings(model=sys.argv[1]))
 print(time.process_time() - start)

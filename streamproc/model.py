@@ -1,6 +1,6 @@
 """One named model in a shard: a learner, and how its probabilities become a prediction."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ from streamproc import learners
 from streamproc.arrays import Array, Float32s, Int32s, Int64s, State, prefixed, section
 from streamproc.join.tables import Joined
 from streamproc.learners.balance import Balancer
-from streamproc.records.predictions import NO_CLASS
+from streamproc.records.predictions import NO_CLASS, Predictions
 from streamproc.steps import PREDICT, Shape, Steps
 
 
@@ -64,3 +64,20 @@ class Model:
         self.learned, self.predicted = state["progress"].tolist()
         self.learner.restore(section("learner", state))
         self.balancer.restore(section("balancer", state))
+
+
+def gathered(name: str, classes: Sequence[str], event: Array, parts: list[Answers]) -> Predictions:
+    """A model's answers to the parts of a batch, between which classes may have been added."""
+    if len(parts) == 1:
+        label, probabilities, _, learned = parts[0]
+        known = np.full(len(event), len(classes), np.int32)
+        return Predictions(name, classes, event, label, probabilities, known, learned)
+    sizes, widths = np.array([part.probabilities.shape for part in parts], np.int32).T
+    padded = [
+        np.pad(part.probabilities, ((0, 0), (0, len(classes) - width)))
+        for part, width in zip(parts, widths, strict=True)
+    ]
+    label = np.concatenate([part.label for part in parts])
+    learned = np.concatenate([part.learned for part in parts])
+    known = np.repeat(widths, sizes)
+    return Predictions(name, classes, event, label, np.concatenate(padded), known, learned)

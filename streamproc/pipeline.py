@@ -10,13 +10,12 @@ from streamproc.arrays import Array, Int32s, State, from_array, prefixed, roomy,
 from streamproc.config import Settings
 from streamproc.join import Join
 from streamproc.join.tables import Bounds, Joined
-from streamproc.model import Answers, Model
-from streamproc.monitoring import regions
+from streamproc.model import Answers, Model, gathered
 from streamproc.monitoring.drift import Drift, Naming
 from streamproc.monitoring.incidents import Record
 from streamproc.monitoring.monitor import Monitor
 from streamproc.monitoring.report import Report
-from streamproc.records.batch import Batch, Coded, Events, Labels, keys_of
+from streamproc.records.batch import Batch, Coded, Events, Labels
 from streamproc.records.predictions import Predictions
 from streamproc.rules import Rules, refuse_change
 from streamproc.steps import PREDICT, Shape
@@ -69,7 +68,7 @@ class Pipeline:
             incidents += self.monitor.run(part, batch.events.times, labels, published.probabilities)
         event = joined.event[joined.steps.label == PREDICT]
         predictions = [
-            _gather(name, tuple(self.classes), event, [answers[index] for answers in parts])
+            gathered(name, tuple(self.classes), event, [answers[index] for answers in parts])
             for index, name in enumerate(self.rules.running)
         ]
         return Outcome(predictions, encoded.refused_events, encoded.refused_labels, incidents)
@@ -282,38 +281,3 @@ class Pipeline:
 
 def _bounds(rules: Rules) -> Bounds:
     return Bounds(rules.label_timeout_ms, rules.max_pending)
-
-
-def _gather(name: str, classes: Sequence[str], event: Array, parts: list[Answers]) -> Predictions:
-    if len(parts) == 1:
-        label, probabilities, _, learned = parts[0]
-        known = np.full(len(event), len(classes), np.int32)
-        return Predictions(name, classes, event, label, probabilities, known, learned)
-    sizes, widths = np.array([part.probabilities.shape for part in parts], np.int32).T
-    padded = [
-        np.pad(part.probabilities, ((0, 0), (0, len(classes) - width)))
-        for part, width in zip(parts, widths, strict=True)
-    ]
-    label = np.concatenate([part.label for part in parts])
-    learned = np.concatenate([part.learned for part in parts])
-    known = np.repeat(widths, sizes)
-    return Predictions(name, classes, event, label, np.concatenate(padded), known, learned)
-
-
-def warm_up(settings: Settings) -> None:
-    """Compile the kernels that these settings need, or load them from numba's cache."""
-    regions.warm_up()
-    size = 4000
-    generator = np.random.default_rng(0)
-    numbers = generator.normal(size=(size, 2))
-    classes = Coded((numbers.sum(axis=1) + generator.normal(size=size) > 0).astype(np.int32), "ab")
-    alternating = Coded(np.arange(size, dtype=np.int32) % 2, "ab")
-    keys, times = keys_of([str(row) for row in range(size)]), np.zeros(size, np.int64)
-    events = Events(keys, times, times, alternating, "xy", numbers, {"z": alternating})
-    is_label = np.tile([False, True], size)
-    # A plug-in may refuse these rows, or take long over them. `miplosc` has all of its kernels.
-    own = {name: options for name, options in settings.models.items() if "plugin" not in options}
-    plugins = settings.models.keys() - own.keys()
-    first, *rest = ("miplosc" if name in plugins else name for name in settings.model_names)
-    settings = settings.model_copy(update={"model": first, "shadow_models": rest, "models": own})
-    Pipeline(settings).process(Batch(is_label, events, Labels(keys, times, classes)))

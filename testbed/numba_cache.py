@@ -19,6 +19,6 @@ def fill():
 
 def _compile(model):
     from streamproc.config import Settings
-    from streamproc.pipeline import warm_up
+    from streamproc.warming import warm_up
 
     warm_up(Settings(model=model))

@@ -9,17 +9,18 @@ from contextlib import closing
 from multiprocessing import get_context
 
 import numpy as np
+from streamproc.cli.memory import tune
 
 from benchmarks.markdown import table
 from benchmarks.state.memory import MEGABYTE, resident, take_peak
-from streamproc.cli.memory import tune
 from streamproc.config import Settings
 from streamproc.kafka.state.journal import Journal, Record, batch_content
 from streamproc.kafka.state.ledger import Ledger
 from streamproc.kafka.state.store import Store
 from streamproc.kafka.transactions import Committer, Result, Writes
-from streamproc.pipeline import Pipeline, warm_up
+from streamproc.pipeline import Pipeline
 from streamproc.records.batch import Batch, Coded, Events, Labels, keys_of
+from streamproc.warming import warm_up
 from testbed.app import App
 
 _BATCH = 5000

@@ -3,7 +3,7 @@
 from streamproc.config import Settings
 from streamproc.kafka.reading import merge
 from streamproc.learners import BUILT_IN
-from streamproc.pipeline import warm_up
+from streamproc.warming import warm_up
 
 merge.warm_up()
 for model in BUILT_IN:

@@ -46,10 +46,10 @@ def with_recording(command: Command) -> Command:
 
     @wraps(command)
     def with_files(settings: "Settings", files: list[str], **arguments: Any) -> None:
-        from streamproc.cli import memory
+        from streamproc import heap
         from streamproc.files.recording import Recording
 
-        memory.tune()
+        heap.tune()
         given = {name: value for name in _DATA if (value := arguments.pop(name)) is not None}
         command(settings, Recording.of_files(files, settings, DataOptions(**given)), **arguments)
 

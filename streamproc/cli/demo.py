@@ -41,7 +41,7 @@ def demo(
     echo(_INTRODUCTION)
     from streamproc.cli import logs
     from streamproc.demo.show import demo_settings, staged
-    from streamproc.pipeline import warm_up
+    from streamproc.warming import warm_up
 
     logs.configure(logging.WARNING)
     settings = demo_settings(given)

@@ -28,12 +28,13 @@ def run(
 ) -> None:
     """Run a worker: join features with labels, predict, learn and publish, exactly once."""
     stop = stop_on_signals()
-    from streamproc.cli import logs, memory
+    from streamproc import heap
+    from streamproc.cli import logs
     from streamproc.kafka.metrics import serve
     from streamproc.kafka.worker import Worker
 
     logs.configure()
-    memory.tune()
+    heap.tune()
     with serve(settings) as observer:
         Worker(settings, observer).run(stop, exit_when_idle)
     if stop.is_set():

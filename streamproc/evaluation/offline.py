@@ -12,10 +12,10 @@ from streamproc.evaluation.scores import ClassScores
 from streamproc.evaluation.trial import Predicted, Trial
 from streamproc.files.recording import Recording
 from streamproc.files.rows import Labelled
-from streamproc.pipeline import warm_up
 from streamproc.records.batch import ABSENT
 from streamproc.records.leaks import giveaways
 from streamproc.records.values import quoted
+from streamproc.warming import warm_up
 
 _PARTITIONS_COMPARED = (1, 4, 12)
 _LEAKS_NAMED = 5

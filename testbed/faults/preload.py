@@ -3,6 +3,6 @@
 import testbed.faults.victim  # noqa: F401
 from streamproc.config import Settings
 from streamproc.kafka import metrics  # noqa: F401
-from streamproc.pipeline import warm_up
+from streamproc.warming import warm_up
 
 warm_up(Settings(model="miplosc"))

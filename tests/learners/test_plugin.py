@@ -18,8 +18,9 @@ from streamproc.config import Settings
 from streamproc.errors import StreamprocError
 from streamproc.learners.miplosc.learner import MiploscOptions
 from streamproc.learners.plugin.learner import PluginOptions
-from streamproc.pipeline import Pipeline, warm_up
+from streamproc.pipeline import Pipeline
 from streamproc.steps import PREDICT
+from streamproc.warming import warm_up
 from testbed import manual
 from tests.batches import answers, learnable
 from tests.learners.steps import accuracy, blobs, delayed, drive

@@ -18,8 +18,8 @@ from streamproc.kafka.worker.holdings import Holdings
 from streamproc.kafka.worker.observer import Observer
 from streamproc.kafka.worker.rounds import Rounds
 from streamproc.kafka.worker.shard import Output, Shard
-from streamproc.pipeline import warm_up
 from streamproc.rules import Rules
+from streamproc.warming import warm_up
 
 _SECONDS_TO_COMMIT_WHEN_STOPPING = 4.0
 _RETRY_SECONDS = 0.3
