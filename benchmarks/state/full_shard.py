@@ -9,11 +9,11 @@ from contextlib import closing
 from multiprocessing import get_context
 
 import numpy as np
-from streamproc.cli.memory import tune
 
 from benchmarks.markdown import table
 from benchmarks.state.memory import MEGABYTE, resident, take_peak
 from streamproc.config import Settings
+from streamproc.heap import tune
 from streamproc.kafka.state.journal import Journal, Record, batch_content
 from streamproc.kafka.state.ledger import Ledger
 from streamproc.kafka.state.store import Store
