@@ -24,4 +24,5 @@ def main() -> None:
             print(markdown.table(head, rows), end="\n\n", flush=True)
 
 
-main()
+if __name__ == "__main__":
+    main()
