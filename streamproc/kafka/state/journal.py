@@ -13,7 +13,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from pydantic import SecretStr
-from xxhash import xxh3_64_digest
+from xxhash import xxh3_64, xxh3_64_digest
 
 from streamproc import snapshot
 from streamproc.arrays import Array, Int32s, State, flatten, from_array, to_array
@@ -43,8 +43,10 @@ class Record(NamedTuple):
     data: bytes
 
     def encode(self) -> bytes:
-        body = _HEADER.pack(snapshot.VERSION, *self[:4]) + self.data
-        return body + xxh3_64_digest(body)
+        header = _HEADER.pack(snapshot.VERSION, *self[:4])
+        check = xxh3_64(header)
+        check.update(self.data)
+        return b"".join((header, self.data, check.digest()))
 
     @classmethod
     def decode(cls, value: bytes) -> "Record":

@@ -26,7 +26,7 @@ SNAPSHOT_BYTES = 2 * 2**20
 _SNAPSHOT_BYTES_A_BUSY_SECOND = 400 * 2**20
 """A snapshot keeps pace with the work, or the journal would outgrow its bound meanwhile."""
 _PAUSE = 0.005
-_LONG_PAUSE = 0.02
+_LONG_PAUSE = 0.03
 _DOZE_AFTER = 1.0
 _SECONDS_FOR_STRAGGLERS = 1.0
 

@@ -17,8 +17,8 @@ FIRST_FIT = 128
 INTERVAL = 2048
 """Labels between refits, once there have been twice as many."""
 USEFUL_WEIGHT = 0.15
-LONGEST_REST = 6
-"""In intervals."""
+USUAL_REST, LONGEST_REST = ROWS // INTERVAL, 6
+"""In intervals. Once the window is full, refitting before it is all new gains nothing."""
 WORK_A_LABEL = 100_000
 """Rows times cells times trees. A larger refit stretches its interval to keep to this."""
 MOST_CLASSES = 24
@@ -55,8 +55,9 @@ class Trees(NamedTuple):
             return
         interval = min(learned // 2, INTERVAL)
         self.rested[0] += 1
+        rest = LONGEST_REST if weight < USEFUL_WEIGHT else USUAL_REST if learned > ROWS else 1
         # Early forests are cheap, and the labels that will judge them are still to come.
-        if weight >= USEFUL_WEIGHT or self.rested[0] >= LONGEST_REST or interval < INTERVAL:
+        if self.rested[0] >= rest or interval < INTERVAL:
             self.rested[0] = 0
             self.refits[0] += 1
             interval = max(interval, self._refit(window, min(learned, ROWS), interval))
