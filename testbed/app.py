@@ -40,11 +40,12 @@ class App:
         }
         self.features, self.labels = f"{name}-features", f"{name}-labels"
         self.overrides = {"model": "wait", **settings}
-        self.admin = AdminClient({"bootstrap.servers": brokers})
+        self.admin = AdminClient({"bootstrap.servers": brokers, "log_level": 0})
         self.producer = Producer(
             {
                 "bootstrap.servers": brokers,
                 "enable.idempotence": True,
+                "log_level": 0,
                 "partitioner": "murmur2_random",
             }
         )

@@ -12,6 +12,7 @@ _PRODUCER = {
     "partitioner": "murmur2_random",
     "delivery.report.only.error": True,
     "linger.ms": 10,
+    "log_level": 3,  # Its warnings are of retries, as when a broker has just started.
     "queue.buffering.max.kbytes": 64 * 1024,
 }
 
