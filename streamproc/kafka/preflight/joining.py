@@ -71,7 +71,7 @@ def delay(sample: Sample, settings: Settings, retention: int | None) -> Iterator
             "and would not be held so long. Check the clocks, features.time and labels.time."
         )
         yield Finding(by_share(early), "Delay", text)
-    if abs(median) <= _NEAR_ZERO:
+    if abs(median) <= _NEAR_ZERO and not sample.labels.is_replayed:
         text = (
             "That is almost no delay. If labels carry their event's time, a backlog is learned "
             "too early, and its accuracy is overstated. See labels.time."
@@ -87,7 +87,7 @@ def delay(sample: Sample, settings: Settings, retention: int | None) -> Iterator
 
 def memory(sample: Sample, settings: Settings, shards: int) -> Iterator[Finding]:
     """By Little's law: those that wait are the rate times the mean wait."""
-    rate = sample.events.rate
+    rate = 0 if sample.events.is_replayed else sample.events.rate
     # Labels that find no event are a fault of their own, and say nothing of how many would wait.
     if not rate or not sample.fields or (sample.labels.messages and not sample.matches):
         return
@@ -100,8 +100,9 @@ def memory(sample: Sample, settings: Settings, shards: int) -> Iterator[Finding]
     waiting = round(rate * wait / shards)
     held = min(waiting, settings.max_pending) + Bounds(timeout, settings.max_pending).remembered
     size = held * (BYTES_AN_EVENT + BYTES_A_FEATURE * len(sample.fields)) / 1e6
+    count = f"{waiting:,}" if waiting <= settings.max_pending else "the most that may"
     text = (
-        f"At {rate * 1000:,.1f} events a second, with about {coverage:.0%} labelled, {waiting:,} "
+        f"At {rate * 1000:,.1f} events a second, with about {coverage:.0%} labelled, {count} "
         f"would wait in each shard. That takes about {size:,.0f} MB a shard, beside the model."
     )
     yield Finding(Level.OK, "Memory", text)

@@ -15,7 +15,7 @@ from streamproc.kafka.codecs import Codecs
 from streamproc.kafka.dead_letters import kind_of
 from streamproc.kafka.spans import Span, read
 from streamproc.records.batch import ABSENT, Events, Labels
-from streamproc.records.decoded import Decoded
+from streamproc.records.decoded import SEQUENCE_HEADER, Decoded, headers_of
 from streamproc.records.values import IN_MILLIS
 
 NEWEST = 5000
@@ -59,6 +59,11 @@ class Side:
         for message, at in zip(chunk, times, strict=True):
             self.times[message.topic(), message.partition()].append(at)
         return decoded
+
+    @property
+    def is_replayed(self) -> bool:
+        """`replay` keeps the records' order, but their timestamps say nothing of real time."""
+        return any(SEQUENCE_HEADER in dict(headers_of(message)) for message in self.newest[:1])
 
     @property
     def rate(self) -> float:
