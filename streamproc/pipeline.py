@@ -80,7 +80,9 @@ class Pipeline:
     @property
     def labels_come_at_once(self) -> bool:
         """Whether the models learn labels too soon for their scores to be trusted."""
-        return self.monitor.scores.labels_come_at_once(self.join.counts()["labels_early"])
+        counts = self.join.counts()
+        early = counts["labels_early"] / max(counts["labels_joined"], 1)
+        return self.monitor.scores.labels_come_at_once(early)
 
     def configure(self, rules: Rules) -> None:
         """Go on under other rules, or refuse them if they do not fit what was learned."""
@@ -102,24 +104,22 @@ class Pipeline:
             self._catch_up(name)
         self._grow_monitor()
 
-    def reset_models(self, rules: Rules) -> list[str]:
-        """Forget what was learned, keep the waiting events, and go on under any rules.
+    def retuned(self, rules: Rules) -> set[str]:
+        """The models whose hyperparameters `rules` change, unless they change the mapping too."""
+        if (rules.features, rules.labels) != (self.rules.features, self.rules.labels):
+            return set()
+        both = self.models.keys() & rules.options.keys()
+        return {name for name in both if self.models[name].options != rules.options[name]}
 
-        If only some models' hyperparameters have changed, the others are spared. Gives the names
-        of those that were reset.
-        """
-        options = {name: model.options for name, model in self.models.items()}
-        changed = [name for name, old in options.items() if rules.options.get(name, old) != old]
-        self.monitor.scores.forget_models()
-        is_mapped_alike = (rules.features, rules.labels) == (self.rules.features, self.rules.labels)
-        if is_mapped_alike and 0 < len(changed) < len(options):
-            self.models |= {name: Model(name, rules.options[name], rules.seed) for name in changed}
-            if rules.running[0] in changed:
-                self.monitor.scores.recalibrate()
-            self.configure(rules)
-            return changed
-        self._start_over(rules)
-        return list(options)
+    def reset_only(self, names: set[str], rules: Rules) -> None:
+        """Forget what these models learned, and go on under rules that retune no other."""
+        for index, name in enumerate(self.models):
+            if name in names:
+                self.models[name] = Model(name, rules.options[name], rules.seed)
+                self.monitor.scores.forget_model(index)
+        if rules.running[0] in names:
+            self.monitor.scores.recalibrate()
+        self.configure(rules)
 
     def roles(self) -> Iterator[str]:
         """A line about each model."""
@@ -129,8 +129,10 @@ class Pipeline:
             paused = ", paused" if self.rules.pause_learning else ""
             yield f"{name} ({role}{paused}): {model.learned:,} labels learned"
 
-    def _start_over(self, rules: Rules) -> None:
+    def reset_models(self, rules: Rules) -> None:
+        """Forget all that was learned, keep the waiting events, and go on under any rules."""
         self.models, self.classes = {}, []
+        self.monitor.scores.forget_models()
         self.shape = self.shape._replace(classes=0)
         if len(self.vocabulary.labels.names) == self.vocabulary.labels.limit:
             self._forget_labels()

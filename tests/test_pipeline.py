@@ -151,8 +151,11 @@ def test_reset_for_one_models_hyperparameters_spares_the_others():
     model = pipeline(shadow_models=["miplosc"])
     answers(model, learnable(0, 100))
     changed = rules(shadow_models=["miplosc"], models={"miplosc": {"trees": 3}})
-    assert model.reset_models(changed) == ["miplosc"]
+    assert model.retuned(changed) == {"miplosc"}
+    model.reset_only({"miplosc"}, changed)
     answers(model, learnable(100, 110))
+    scored = {name: score.scored for name, score in model.report().overall.items()}
+    assert (scored["model:wait"], scored.get("model:miplosc", 0)) == (90, 0)
     assert [each.learned for each in model.models.values()] == [90, 10]
 
 

@@ -64,7 +64,7 @@ def reset(
 ) -> None:
     """Delete the stored state. Workers must be stopped."""
     if model_only:
-        names = ", ".join(_store(settings).reset_models()) or "the models"
+        names = ", ".join(_store(settings).reset_models()) or "every model"
         echo(f"Reset {names}. Positions and waiting events are kept.")
     else:
         _store(settings).reset()

@@ -4,6 +4,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from enum import Enum, auto
 from threading import Thread
 from typing import Any, NamedTuple
@@ -115,6 +116,11 @@ class Committer:
                 return Result.TOO_LARGE if code in _TOO_LARGE else Result.ABORTED
         except _GaveUp:
             self.close()
+        except BaseException:  # Left open, it would hold up every reader until its timeout.
+            with suppress(KafkaException):
+                if self._producer is not None:
+                    self._producer.abort_transaction(_PATIENCE)
+            raise
         else:
             self.trouble = None
             return Result.COMMITTED

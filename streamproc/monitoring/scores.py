@@ -74,6 +74,10 @@ class Scores(Stateful[Board]):
         self.arrays.events["confidence"] = NO_CONFIDENCE
         self.arrays = self.arrays._replace(calibration=Calibration.empty())
 
+    def forget_model(self, index: int) -> None:
+        self.arrays.guesses[:, FIRST_MODEL + index] = UNSCORED
+        self.arrays.tallies[FIRST_MODEL + index] = 0
+
     def forget_models(self) -> None:
         board = self.arrays
         self.arrays = board._replace(
@@ -104,13 +108,13 @@ class Scores(Stateful[Board]):
         )
         return scores
 
-    def labels_come_at_once(self, early: int) -> bool:
+    def labels_come_at_once(self, early: float) -> bool:
         """Whether nearly all new labels bear their event's timestamp, which flatters any model.
 
-        So does it when most labels were there `early`, whatever time they claim.
+        So does it when the share that was there `early` is large, whatever times they claim.
         """
         totals = self.arrays.totals[0]
-        is_prompt = totals["prompt"] > 0.9 or early > totals["labels"] / 2
+        is_prompt = totals["prompt"] > 0.9 or early > 0.5
         return bool(totals["labels"] >= _LABELS_TO_JUDGE_DELAY and is_prompt)
 
     def by_predictor(

@@ -69,6 +69,16 @@ def test_check_describes_healthy_topics_and_writes_nothing(brokers):
     assert name not in {group.group_id for group in app.admin.list_consumer_groups().result().valid}
 
 
+def test_replayed_records_get_no_advice_about_time(brokers, tmp_path):
+    app, path = App(brokers), tmp_path / "rows.csv"
+    path.write_text("x,label\n" + "".join(f"{n % 7},{'ab'[n % 2]}\n" for n in range(600)))
+    assert command(app, "replay", str(path)).exit_code == 0
+    result = command(app, "check")
+    assert "100% of 600 labels" in result.stdout
+    assert "warning" not in result.stdout
+    assert "Memory" not in result.stdout
+
+
 def test_a_missing_topic_fails_the_command(brokers):
     app = App(brokers, partitions=0)
     result = command(app, "check")

@@ -1,5 +1,6 @@
 import csv
 from contextlib import closing
+from unittest.mock import Mock
 
 import pytest
 from confluent_kafka import Consumer, TopicPartition
@@ -150,6 +151,25 @@ def test_model_imported_into_a_running_app_keeps_positions_and_waiting_events(br
     assert ids(app) == list(range(121))
     assert by_id(app)[120]["labels_learned"] == 520
     assert totals(app)["events_read"] == totals(app)["events_predicted"]
+
+
+def test_retuned_shadow_is_reset_alone(brokers):
+    app = App(brokers, shadow_models=["miplosc"])
+    app.send(traffic(app, 0, 50))
+    app.run()
+    assert Store(app.settings(models={"miplosc": {"trees": 3}})).reset_models() == ["miplosc"]
+    assert [model.learned for model in app.stored()[0].pipeline.models.values()] == [30, 0]
+
+
+def test_interrupted_write_leaves_no_transaction_open(brokers, monkeypatch):
+    app = App(brokers)
+    app.send(traffic(app, 0, 50))
+    app.run()
+    store = Store(app.settings())
+    monkeypatch.setattr(store, "_is_stopped", Mock(side_effect=[True, KeyboardInterrupt]))
+    with pytest.raises(KeyboardInterrupt):
+        store.reset_models()
+    assert app.stored()[0].pipeline.models["wait"].learned == 30
 
 
 def test_worker_that_joins_during_a_reset_calls_it_off(brokers, monkeypatch):

@@ -170,7 +170,7 @@ def test_a_model_that_cannot_take_the_data_says_what_to_do(options, message):
 
 def test_a_pickle_that_no_longer_loads_names_the_way_out():
     gone = np.frombuffer(b"cmy_models\nRenamed\n.", np.uint8)
-    with pytest.raises(StreamprocError, match=r"cannot be loaded.*state reset --model-only"):
+    with pytest.raises(StreamprocError, match=r"cannot be loaded.*Install the version"):
         new(**TREE).restore(new(**TREE).state() | {"classifier.pickle": gone})
 
 

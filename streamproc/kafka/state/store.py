@@ -114,10 +114,16 @@ class Store:
         return Imported(models, count, is_backup, sorted(replaced))
 
     def reset_models(self) -> list[str]:
-        """Give the names of those that were reset."""
+        """Reset those that the settings retune, and give their names; or else reset all."""
         self._refuse_if_running()
         rules, shards = Rules.of(self.settings), list(self.shards())
-        names = {name for each in shards if each for name in each.pipeline.reset_models(rules)}
+        pipelines = [each.pipeline for each in shards if each]
+        names = {name for pipeline in pipelines for name in pipeline.retuned(rules)}
+        for pipeline in pipelines:
+            if names:
+                pipeline.reset_only(names, rules)
+            else:
+                pipeline.reset_models(rules)
         self._write(
             [each[:2] if each else (Pipeline(rules), Ledger(len(shards))) for each in shards]
         )

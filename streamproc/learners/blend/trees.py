@@ -66,7 +66,8 @@ class Trees(NamedTuple):
     def _refit(self, window: Window, count: int, interval: int) -> int:
         """Returns the fewest labels that pay for the work."""
         cells = min(window.rows.shape[1], _CELLS)
-        chosen = np.linspace(0, count, min(count, _TABLE // cells), endpoint=False, dtype=int)
+        # At random, since a stride could fall in step with streams that take turns.
+        chosen = np.sort(np.random.default_rng(self.refits).permutation(count)[: _TABLE // cells])
         rows, labels = window.rows[chosen, :cells].copy(), window.labels[chosen]
         classes = len(np.unique(labels))
         price = rows.size * PLAN.rounds * (classes if classes > 2 else 1) // WORK_A_LABEL

@@ -51,7 +51,7 @@ class Adapter(ABC):
             return {"pickle": np.frombuffer(pickle.dumps(vars(self)), np.uint8)}
 
     def restore(self, state: Mapping[str, Array]) -> None:
-        advice = "Install the version that stored it, or run `streamproc state reset --model-only`"
+        advice = "Install the version of its library that stored it"
         with self._blamed("cannot be loaded", advice):
             # A snapshot hands over an array of this name only once its signature is verified.
             vars(self).update(pickle.loads(state["pickle"].tobytes()))
