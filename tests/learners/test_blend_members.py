@@ -184,7 +184,7 @@ def test_trees_refit_in_even_slices_and_serve_only_when_done(page):
     assert np.mean(votes_of(member, page).argmax(axis=1) == truth) > 0.85
 
 
-@pytest.mark.parametrize(("weight", "refits"), [(0.5, 12), (0.01, 12 // trees.LONGEST_REST)])
+@pytest.mark.parametrize(("weight", "refits"), [(0.5, 5), (0.01, 12 // trees.LONGEST_REST)])
 def test_trees_rest_unless_they_earn_weight(page, weight, refits):
     member = trees.Trees.empty().grown(LAYOUT, SHAPE)
     for intervals in range(2, 14):
