@@ -45,7 +45,8 @@ def test_the_sizing_recovers_the_unit_costs_behind_its_measurements():
 
 
 def test_the_headline_is_the_geometric_mean_over_the_data_sets(monkeypatch, tmp_path):
-    ours, theirs = iter([10.0, 40.0]), iter([90.0, 160.0])
+    ours = iter([9.0, 10.0, 30.0, 20.0, 21.0, 5.0, 40.0, 40.0, 40.0])  # Three runs of each.
+    theirs = iter([90.0, 120.0, 160.0])
     stream = SimpleNamespace(name="recorded", x=np.zeros((5, 2)), y=np.zeros(5))
     monkeypatch.setattr(parts.streams, "load", lambda *_: stream)
     monkeypatch.setattr(parts, "backlog", lambda *_: nullcontext())
