@@ -1,5 +1,6 @@
 """Typed settings: `streamproc.toml`, overridden by `STREAMPROC_*` variables, then by flags."""
 
+import json
 import os
 import re
 import tomllib
@@ -44,6 +45,8 @@ _SERVICE_LINK = re.compile(r"_SERVICE_(HOST|PORT)|_PORT_\d+_(TCP|UDP)|^STREAMPRO
 
 def _split(value: object) -> object:
     if isinstance(value, str):
+        if value.lstrip().startswith("["):
+            return json.loads(value)
         return [part.strip() for part in value.split(",") if part.strip()]
     return value
 
@@ -97,7 +100,10 @@ class Settings(BaseSettings):
     )
 
     shards: int | None = Field(
-        None, ge=1, le=4096, description="Default: one a features partition; one for `twcdm`."
+        None, ge=1, le=4096, description="The number of models, in a new app. Default: 1."
+    )
+    replication_factor: int | None = Field(
+        None, ge=1, le=100, description="Of the topics that the app creates. Default: the inputs'."
     )
     copartitioned: bool = Field(
         False, description="Each label is in the partition with the same number as its event's."
@@ -135,10 +141,6 @@ class Settings(BaseSettings):
     def model_names(self) -> list[str]:
         """The published model, then the shadows."""
         return list(dict.fromkeys([self.model, *self.shadow_models]))
-
-    def shard_count(self, partitions: int) -> int:
-        """How many shards a new app has, for a features topic of so many partitions."""
-        return self.shards or (1 if self.model == "twcdm" else partitions)
 
     @model_validator(mode="after")
     def _topics_differ(self) -> Self:

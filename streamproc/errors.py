@@ -14,6 +14,10 @@ class Unavailable(StreamprocError):
     """Kafka or a registry is out of reach. Try the same call again later."""
 
 
+class IncompatibleSettings(StreamprocError):
+    """The stored state is whole, but was learned under other settings."""
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> str:
     """Say that `name` is no known `kind`, and which one was probably meant."""
     nearest = get_close_matches(name, list(known), n=1, cutoff=0)

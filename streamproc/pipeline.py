@@ -34,6 +34,8 @@ class Outcome(NamedTuple):
     refused_labels: dict[int, str]
     incidents: list[Record]
     """The news of drift incidents that opened, grew or closed."""
+    notices: list[str]
+    """What an operator should be told, such as a new feature or a sensor's error code."""
 
 
 class Pipeline:
@@ -71,7 +73,7 @@ class Pipeline:
             gathered(name, tuple(self.classes), event, [answers[index] for answers in parts])
             for index, name in enumerate(self.rules.running)
         ]
-        return Outcome(predictions, encoded.refused_events, encoded.refused_labels, incidents)
+        return Outcome(predictions, encoded.refused_events, encoded.refused_labels, incidents, [])
 
     def report(self) -> Report:
         """The join's counts, the scores and the incidents, as plain values."""

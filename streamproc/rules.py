@@ -9,10 +9,10 @@ from pydantic import BaseModel, ConfigDict
 
 from streamproc import learners
 from streamproc.config import Settings
-from streamproc.errors import StreamprocError
+from streamproc.errors import IncompatibleSettings
 from streamproc.records.batch import Coded, Events
 from streamproc.records.decoding import selection
-from streamproc.records.settings import FeaturesMapping, LabelsMapping
+from streamproc.records.settings import BY_PARTITION, FeaturesMapping, LabelsMapping
 
 _FEATURES = {"root", "readings", "id", "stream", "include", "exclude", "missing"}
 
@@ -52,6 +52,17 @@ class Rules(BaseModel):
             max_pending=settings.max_pending,
         )
 
+    @property
+    def by_partition(self) -> bool:
+        """Whether an event that names no stream belongs to its partition's."""
+        return tuple(self.features.get("stream", ())) == BY_PARTITION
+
+    def after(self, stored: "Rules") -> "Rules":
+        """These rules for a shard that has `stored` ones, with what it keeps unless told."""
+        if stored.by_partition and "stream" not in self.features:
+            return self.model_copy(update={"features": self.features | {"stream": [*BY_PARTITION]}})
+        return self
+
     def narrowed(self, events: Events, earlier: "Rules") -> Events:
         """Events that were read under `earlier` rules, without what these would not read."""
         takes = selection(FeaturesMapping(**self.features), LabelsMapping(**self.labels)).takes
@@ -70,7 +81,7 @@ def refuse_change(stored: Mapping[str, Any], wanted: Mapping[str, Any], prefix: 
     for name in sorted(stored.keys() | wanted.keys()):
         if stored.get(name) != wanted.get(name):
             was = repr(stored[name]) if name in stored else "at its default"
-            raise StreamprocError(
+            raise IncompatibleSettings(
                 f"the stored state was learned with the setting `{prefix}{name}` {was}. Set it "
                 "back, or stop the workers and run `streamproc state reset --model-only` with the "
                 "new settings. That forgets what was learned under the old one, and keeps "

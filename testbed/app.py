@@ -29,7 +29,10 @@ def wait_for(condition, seconds=120):
 
 
 class App:
-    """`settings` hold for all its workers, unless one is given others."""
+    """`settings` hold for all its workers, unless one is given others.
+
+    It has a shard for each partition, unless `shards` is given.
+    """
 
     def __init__(self, brokers, partitions=1, label_partitions=None, **settings):
         name = f"t{uuid.uuid4().hex[:10]}"
@@ -39,7 +42,7 @@ class App:
             **{f"{kind}_topic": f"{name}-{kind}" for kind in ("features", "labels", "predictions")},
         }
         self.features, self.labels = f"{name}-features", f"{name}-labels"
-        self.overrides = {"model": "wait", **settings}
+        self.overrides = {"model": "wait", "shards": partitions or None, **settings}
         self.admin = AdminClient({"bootstrap.servers": brokers, "log_level": 0})
         self.producer = Producer(
             {

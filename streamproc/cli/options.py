@@ -28,9 +28,7 @@ Seed = Annotated[int | None, Option(metavar="N", help="Seeds the models. Default
 MetricsPort = Annotated[
     int | None, Option(metavar="P", help="Serves metrics and health. Default: 9464.")
 ]
-Shards = Annotated[
-    int | None, Option(metavar="S", help="Models in a new app. Default: one a features partition.")
-]
+Shards = Annotated[int | None, Option(metavar="S", help="Models in a new app. Default: 1.")]
 
 KAFKA = {
     "brokers": Brokers,

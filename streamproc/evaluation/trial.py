@@ -46,7 +46,7 @@ class Trial:
         self.model = model
         self.options = options
         self.settings = settings.model_copy(update={"model": model, "shadow_models": ()})
-        shards = self.settings.shard_count(options.partitions)
+        shards = self.settings.shards or 1
         self.pipelines = [Pipeline(self.settings) for _ in range(shards)]
         self.scores = Scores()
         self.rows = 0

@@ -42,6 +42,10 @@ class Join(Stateful[Tables]):
     def waiting(self) -> int:
         return int(self.arrays.queues.length[WAITING])
 
+    def label_room(self) -> int:
+        """How many more labels can be held before one is given up whose event may be unread."""
+        return self.bounds.max_held
+
     def counts(self) -> dict[str, int]:
         return dict(zip(COUNTS.names or (), self.arrays.counts[0].tolist(), strict=True))
 

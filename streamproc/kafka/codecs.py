@@ -1,6 +1,6 @@
 """The formats of an app's topics, chosen by its settings."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import orjson
 
@@ -13,7 +13,7 @@ from streamproc.records.decoding import EventDecoder, LabelDecoder
 from streamproc.records.documents import Parser, parse_json
 from streamproc.records.encoding import encode_json
 from streamproc.records.predictions import Predictions
-from streamproc.records.settings import Format
+from streamproc.records.settings import BY_PARTITION, Format
 
 
 class Codecs:
@@ -22,26 +22,38 @@ class Codecs:
     def __init__(self, settings: Settings) -> None:
         features, labels = settings.features, settings.labels
         by_topic = len(settings.features_topic) > 1
-        self._events = EventDecoder(features, labels, parser(settings, features.format), by_topic)
+        parse = parser(settings, features.format)
+        self._events = EventDecoder(features, labels, parse, by_topic)
+        by_partition = features.model_copy(update={"stream": BY_PARTITION})
+        self._events_by_partition = EventDecoder(by_partition, labels, parse, by_topic)
         self._labels = LabelDecoder(labels, parser(settings, labels.format))
         self._write: registry.Writer | None = None
         if settings.predictions.format != "json":
             module = registry.load(settings.predictions.format)
             self._write = module.writer(settings.registry, settings.predictions_topic)
 
-    def events(self, messages: Sequence[Message], times: Int64s) -> Decoded[Events]:
-        """`times` are the messages' Kafka timestamps."""
-        return self._events.decode(messages, times)
+    def events(
+        self, messages: Sequence[Message], times: Int64s, by_partition: bool = False
+    ) -> Decoded[Events]:
+        """`times` are the messages' Kafka timestamps. Stored rules may say `by_partition`."""
+        decoder = self._events_by_partition if by_partition else self._events
+        return decoder.decode(messages, times)
 
     def labels(self, messages: Sequence[Message], times: Int64s) -> Decoded[Labels]:
         """`times` are the messages' Kafka timestamps."""
         return self._labels.decode(messages, times)
 
     def predictions(
-        self, predictions: Predictions, ids: Sequence[str], streams: Coded
+        self,
+        predictions: Predictions,
+        ids: Sequence[str],
+        streams: Coded,
+        raw_keys: Mapping[str, bytes] | None = None,
     ) -> tuple[list[bytes], list[bytes]]:
         """Keys and values. `ids` and `streams` cover all the batch's events."""
         keys, values = encode_json(predictions, ids, streams)
+        if raw_keys:
+            keys = [raw_keys.get(key.decode(), key) for key in keys]
         if self._write:
             values = list(map(self._write, map(orjson.loads, values)))
         return keys, values

@@ -90,7 +90,7 @@ def prepare(admin: AdminClient, settings: Settings) -> Topology:
     }
     for name in outputs.keys() - describe(admin, list(outputs)).keys():
         topics.create(admin, name, *outputs[name])
-    found[settings.state_topic] = prepare_state(admin, settings, settings.shard_count(partitions))
+    found[settings.state_topic] = prepare_state(admin, settings, settings.shards or 1)
     return Topology(settings, found)
 
 

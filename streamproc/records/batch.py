@@ -93,6 +93,8 @@ class Batch(NamedTuple):
     """One flag a record, in the order of arrival: the next label if set, else the next event."""
     events: Events
     labels: Labels
+    caught_up: bool = False
+    """Whether every event that had been sent by then is in this batch, or in an earlier one."""
 
     def take(self, records: Rows) -> "Batch":
         """Some of the records, which must keep their order."""
@@ -102,4 +104,5 @@ class Batch(NamedTuple):
             self.is_label[chosen],
             self.events.take(chosen[~self.is_label]),
             self.labels.take(chosen[self.is_label]),
+            self.caught_up and bool(chosen[-1:].all()),
         )

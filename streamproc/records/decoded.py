@@ -1,6 +1,6 @@
 """What a decoder takes and gives."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from streamproc.arrays import Int64s
@@ -42,3 +42,5 @@ class Decoded(NamedTuple, Generic[Columns]):
     """The cause, by message index. A cause never quotes a whole payload."""
     skipped: list[int]
     """Tombstones, and change records that say a row was deleted."""
+    raw_keys: Mapping[str, bytes] = {}
+    """By ID: the key that it was read from, where that is not simply the ID's text."""

@@ -13,7 +13,13 @@ from streamproc.records.documents import Parser, parse_json
 from streamproc.records.flatten import Flattener
 from streamproc.records.paths import Selection
 from streamproc.records.rows import Rows, described
-from streamproc.records.settings import FeaturesMapping, LabelsMapping, TopicMapping
+from streamproc.records.settings import (
+    BY_PARTITION,
+    COMMON_STREAM,
+    FeaturesMapping,
+    LabelsMapping,
+    TopicMapping,
+)
 from streamproc.records.values import id_text, label_text, millis, millis_in_bulk, name_text
 
 
@@ -24,7 +30,7 @@ def selection(features: FeaturesMapping, labels: LabelsMapping) -> Selection:
 
 
 class EventDecoder:
-    """Reads features topics. With `by_topic`, a stream is by default a topic, not a partition."""
+    """Reads features topics. With `by_topic`, each topic is by default a stream."""
 
     def __init__(
         self,
@@ -34,7 +40,7 @@ class EventDecoder:
         by_topic: bool = False,
     ) -> None:
         self._mapping = mapping
-        self._mapped = mapping != FeaturesMapping()
+        self._mapped = mapping not in (FeaturesMapping(), FeaturesMapping(stream=BY_PARTITION))
         self._parse = parse
         self._by_topic = by_topic
         self._flattener = Flattener(selection(mapping, labels), mapping.missing)
@@ -53,7 +59,7 @@ class EventDecoder:
         return rows.decoded(events, ids)
 
     def _streams(self, rows: Rows) -> Coded:
-        if self._mapping.stream:
+        if self._mapping.stream not in ((), BY_PARTITION):
             parts = _parts(rows, self._mapping.stream, name_text, "stream")
             names = _joined(rows, parts, "stream", limits.NAME_LENGTH)
             for row in rows.replayed:
@@ -61,6 +67,8 @@ class EventDecoder:
             return rows.coded(names, name_text, "the stream")
         names = rows.values("stream")
         if names.count(None) == len(names) and not self._by_topic:
+            if self._mapping.stream != BY_PARTITION:
+                return Coded(np.zeros(len(names), np.int32), [COMMON_STREAM])
             names = [message.partition() for message in rows.messages]
         elif None in names:
             pairs = zip(names, rows.messages, strict=True)
@@ -68,7 +76,9 @@ class EventDecoder:
         return rows.coded(names, name_text, described("stream", "stream"))
 
     def _place(self, message: Message) -> str | int | None:
-        return message.topic() if self._by_topic else message.partition()
+        if self._by_topic:
+            return message.topic()
+        return message.partition() if self._mapping.stream == BY_PARTITION else COMMON_STREAM
 
 
 class LabelDecoder:

@@ -8,6 +8,10 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 from pydantic_settings import NoDecode
 
+BY_PARTITION = ("@partition",)
+"""As `features.stream`: an event that names no stream belongs to its partition's."""
+COMMON_STREAM = "0"
+
 Format = Literal["json", "avro", "protobuf", "json-schema"]
 
 
@@ -72,7 +76,9 @@ class FeaturesMapping(TopicMapping):
     """`[features]`"""
 
     stream: Annotated[tuple[Source, ...], NoDecode, Listed] = Field(
-        (), description="Default: `stream`, or else the partition; with several topics, the topic."
+        (),
+        description="Default: `stream`, or else one common stream; with several topics, the topic. "
+        "With `@partition`, the partition stands in for the common stream.",
     )
     include: Annotated[tuple[Path, ...], NoDecode, Listed] = Field(
         (), description="The fields that are features; `*` matches anything. Default: all."

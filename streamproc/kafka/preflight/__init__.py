@@ -42,7 +42,7 @@ def check(settings: Settings) -> Report:
         return Report([_missing(name, others) for name in missing], "")
 
     counts = {name: topics[name].partitions for name in inputs}
-    shards = settings.shard_count(max(counts[name] for name in settings.features_topic))
+    shards = settings.shards or 1
     if state := topics.get(settings.state_topic):
         shards = state.partitions
     with reader(settings, settings.app) as consumer:

@@ -86,7 +86,7 @@ class Store:
             each.topic_ids and each.topic_ids.items() <= ids.items() for each in ledgers
         )
         models = snapshot.restored(copied(states[0])).rules.running
-        count = self._shard_count(len(states), is_backup, models[0])
+        count = self._shard_count(len(states))
 
         shards, replaced = [], set[str]()
         for number in range(count):
@@ -137,20 +137,12 @@ class Store:
         self._wait(self._admin.delete_consumer_groups([self.settings.app], request_timeout=TIMEOUT))
         self._wait(self._admin.delete_topics([self.settings.state_topic], request_timeout=TIMEOUT))
 
-    def _shard_count(self, in_file: int, is_backup: bool, model: str) -> int:
-        settings = self.settings.model_copy(update={"model": model})
+    def _shard_count(self, in_file: int) -> int:
+        settings = self.settings
         if settings.state_topic in self._topics:
             count = self._topics[settings.state_topic].partitions
-        elif settings.shards or in_file > 1 or is_backup:
-            count = settings.shards or in_file
-        elif missing := [name for name in settings.features_topic if name not in self._topics]:
-            raise StreamprocError(
-                f"there is a shard for each partition of topic {missing[0]!r}, which does not "
-                "exist yet. Create it first, or give --shards"
-            )
         else:
-            partitions = [self._topics[name].partitions for name in settings.features_topic]
-            count = settings.shard_count(max(partitions))
+            count = settings.shards or in_file
         if in_file not in (1, count):
             raise StreamprocError(
                 f"the file holds {in_file} shards, but app {settings.app!r} has {count}. Import "

@@ -43,7 +43,7 @@ class Intake:
             is_label = is_label[is_kept]
             self._offered, self._owned = self._offered[kept], self._owned[kept]
         self._decoded, self._labels = decoded, labels
-        self.ids, self.origin = decoded.ids, decoded.origin
+        self.ids, self.origin, self.raw_keys = decoded.ids, decoded.origin, decoded.raw_keys
         self._reported = self._owned.copy()
         classes = Coded.of(labels.classes[self._offered].tolist())
         self._is_usable = classes.codes != ABSENT

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,9 +28,6 @@ from streamproc.records.batch import Coded
 from streamproc.records.predictions import Predictions
 from streamproc.rules import Rules
 
-_SETTLED = 500
-"""After so many events or labels, a new feature is news."""
-
 log = logging.getLogger(__name__)
 
 
@@ -38,7 +35,7 @@ log = logging.getLogger(__name__)
 class Output:
     """What a shard has computed since its last commit."""
 
-    predictions: tuple[Predictions, Sequence[str], Coded] | None = None
+    predictions: tuple[Predictions, Sequence[str], Coded, Mapping[str, bytes]] | None = None
     event_times: Int64s = field(default_factory=lambda: np.zeros(0, np.int64))
     """The Kafka timestamp of each predicted event."""
     read_at: Float64s = field(default_factory=lambda: np.zeros(0))
@@ -86,6 +83,7 @@ class Shard:
         return {source: self.ledger.positions.get(source, 0) for source in sources}
 
     def configure(self, rules: Rules) -> None:
+        rules = rules.after(self.pipeline.rules)
         if rules != self.pipeline.rules:
             started = time.thread_time()
             self.pipeline.configure(rules)
@@ -107,7 +105,9 @@ class Shard:
         if not len(merged.rows):
             return None, merged.stopped
         taken = features.shelf.buffer.take(merged.rows[~merged.is_label])
-        decoded = codecs.events(taken.messages.tolist(), taken.times)
+        decoded = codecs.events(
+            taken.messages.tolist(), taken.times, self.pipeline.rules.by_partition
+        )
         offered = merged.rows[merged.is_label]
         owns = np.array([source in self.own for source in labels.sources], np.bool_)
         owned = owns[labels.shelf.buffer.rows["source"][offered]]
@@ -185,9 +185,6 @@ class Shard:
     def _process(self, intake: Intake, positions: dict[Source, int]) -> Outcome:
         if self.suspicion.covers(self.ledger.positions):
             intake.leave_out(self.suspicion.culprits(self.pipeline, intake.batch))
-        known = len(self.pipeline.vocabulary.columns)
-        is_settled = any(model.learned >= _SETTLED for model in self.pipeline.models.values())
-        is_settled |= self.pipeline.join.arrivals >= _SETTLED
         try:
             outcome = self.pipeline.process(intake.batch)
         except Exception as error:
@@ -195,13 +192,8 @@ class Shard:
             self.suspicion.strike(error)
             raise Failed from error
         self.suspicion.forgive(len(intake.batch.is_label))
-        if is_settled and len(self.pipeline.vocabulary.columns) > known:
-            names = [column.field for column in self.pipeline.vocabulary.columns][known:]
-            log.warning(
-                "shard %d has new features, of which its models know nothing yet: %s",
-                self.number,
-                ", ".join(names[:20]),
-            )
+        for notice in outcome.notices:
+            log.warning("shard %d: %s", self.number, notice)
         return outcome
 
     def _output(self, intake: Intake, outcome: Outcome) -> Output:
@@ -224,7 +216,7 @@ class Shard:
             for incident in outcome.incidents
         ]
         return Output(
-            (published, intake.ids, intake.batch.events.streams),
+            (published, intake.ids, intake.batch.events.streams, intake.raw_keys),
             intake.features.times[messages],
             intake.features.rows["read_at"][messages],
             dead_letters,
