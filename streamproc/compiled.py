@@ -1,14 +1,17 @@
 """How per-event loops are compiled."""
 
 import inspect
+import logging
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import xxhash
+from numba.core.caching import FunctionCache
 from numba.extending import register_jitable
 
 from streamproc import limits
@@ -19,6 +22,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # So a kernel allocates nothing, and its caller hands it outputs and scratch space.
 # Passing such a tuple also costs more than a small kernel's work, so calls are inlined.
 _OPTIONS = {"_nrt": False, "error_model": "numpy", "forceinline": True}
+
+log = logging.getLogger(__name__)
 
 
 def kernel(function: Function) -> Function:
@@ -45,10 +50,41 @@ def _compile(function: Function, **options: Any) -> Function:
     # code. It names a cache entry after the function, so the name carries what the code rests on.
     function.__qualname__ += f"_{_fingerprint(function.__module__)}"
     options |= {"nogil": True, **_OPTIONS}
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # There is nowhere to write a cache, so each start compiles.
-        return cast(Function, numba.njit(**options)(function))
+    dispatcher: Any = numba.njit(**options)(function)
+    with suppress(RuntimeError, OSError):  # With nowhere to write a cache, each start compiles.
+        dispatcher._cache = _OptionalCache(function)  # type: ignore[no-untyped-call]
+    return cast(Function, dispatcher)
+
+
+class _OptionalCache(FunctionCache):
+    """What `cache=True` installs, except that a full disk or a damaged file only costs time."""
+
+    has_warned = False
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        with self._ignoring_failure("read"):
+            return super().load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+        return None
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with self._ignoring_failure("write"):
+            super().save_overload(sig, data)  # type: ignore[no-untyped-call]
+
+    @contextmanager
+    def _ignoring_failure(self, verb: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # Unpickling a damaged file can raise anything.
+            # A damaged index would fail every later save, and one that was written without its
+            # data could name another signature's file.
+            with suppress(OSError):
+                Path(self._cache_file._index_path).unlink()
+            if not _OptionalCache.has_warned:
+                _OptionalCache.has_warned = True
+                log.warning(
+                    f"cannot {verb} numba's cache in {self.cache_path} ({error}), so compiling "
+                    "without it. If this recurs, free some space or set NUMBA_CACHE_DIR"
+                )
 
 
 @cache
