@@ -13,7 +13,7 @@ from streamproc.records.decoding import EventDecoder, LabelDecoder
 from streamproc.records.documents import Parser, parse_json
 from streamproc.records.encoding import encode_json
 from streamproc.records.predictions import Predictions
-from streamproc.records.settings import BY_PARTITION, Format
+from streamproc.records.settings import BY_PARTITION, Format, TopicMapping
 
 
 class Codecs:
@@ -23,10 +23,13 @@ class Codecs:
         features, labels = settings.features, settings.labels
         by_topic = len(settings.features_topic) > 1
         parse = parser(settings, features.format)
-        self._events = EventDecoder(features, labels, parse, by_topic)
+        parse_key = _key_parser(settings, features)
+        self._events = EventDecoder(features, labels, parse, by_topic, parse_key)
         by_partition = features.model_copy(update={"stream": BY_PARTITION})
-        self._events_by_partition = EventDecoder(by_partition, labels, parse, by_topic)
-        self._labels = LabelDecoder(labels, parser(settings, labels.format))
+        self._events_by_partition = EventDecoder(by_partition, labels, parse, by_topic, parse_key)
+        self._labels = LabelDecoder(
+            labels, parser(settings, labels.format), _key_parser(settings, labels)
+        )
         self._write: registry.Writer | None = None
         if settings.predictions.format != "json":
             module = registry.load(settings.predictions.format)
@@ -61,3 +64,13 @@ class Codecs:
 
 def parser(settings: Settings, name: Format) -> Parser:
     return parse_json if name == "json" else registry.load(name).parser(settings.registry)
+
+
+def _key_parser(settings: Settings, mapping: TopicMapping) -> Parser:
+    match mapping.key_format:
+        case None:
+            return parser(settings, mapping.format)
+        case "text" | "integer" | "double":
+            return parse_json
+        case name:
+            return parser(settings, name)

@@ -44,3 +44,5 @@ class Decoded(NamedTuple, Generic[Columns]):
     """Tombstones, and change records that say a row was deleted."""
     raw_keys: Mapping[str, bytes] = {}
     """By ID: the key that it was read from, where that is not simply the ID's text."""
+    dates: Sequence[str] = ()
+    """The fields in which dates or times, written as text, were left out."""

@@ -1,6 +1,7 @@
 """Messages, turned into events and labels as the settings map them."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from streamproc import limits
 from streamproc.arrays import Bools, Int64s
 from streamproc.records.batch import Coded, Events, Labels, keys_of
+from streamproc.records.dates import without_dates
 from streamproc.records.decoded import Decoded, Message
 from streamproc.records.documents import Parser, parse_json
 from streamproc.records.flatten import Flattener
@@ -38,16 +40,18 @@ class EventDecoder:
         labels: LabelsMapping,
         parse: Parser = parse_json,
         by_topic: bool = False,
+        parse_key: Parser | None = None,
     ) -> None:
         self._mapping = mapping
         self._mapped = mapping not in (FeaturesMapping(), FeaturesMapping(stream=BY_PARTITION))
         self._parse = parse
+        self._parse_key = parse_key
         self._by_topic = by_topic
-        self._flattener = Flattener(selection(mapping, labels), mapping.missing)
+        self._flattener = Flattener(selection(mapping, labels), mapping.missing, mapping.decimal)
 
     def decode(self, messages: Sequence[Message], times: Int64s) -> Decoded[Events]:
-        rows = Rows(messages, self._mapping, self._parse, self._mapped)
-        table = self._flattener.table(rows.documents)
+        rows = Rows(messages, self._mapping, self._parse, self._mapped, self._parse_key)
+        table, dates = without_dates(self._flattener.table(rows.documents))
         for row, cause in table.rejected.items():
             rows.reject(row, cause)
         ids, keyed = _ids(rows, self._mapping)
@@ -56,7 +60,8 @@ class EventDecoder:
         events = Events(
             keys_of(ids), times, times * keyed, streams, table.fields, table.numbers, table.texts
         )
-        return rows.decoded(events, ids)
+        raw_keys = _raw_keys(rows, ids, keyed, self._mapping)
+        return rows.decoded(events, ids)._replace(raw_keys=raw_keys, dates=dates)
 
     def _streams(self, rows: Rows) -> Coded:
         if self._mapping.stream not in ((), BY_PARTITION):
@@ -84,18 +89,22 @@ class EventDecoder:
 class LabelDecoder:
     """Reads the labels topic."""
 
-    def __init__(self, mapping: LabelsMapping, parse: Parser = parse_json) -> None:
+    def __init__(
+        self, mapping: LabelsMapping, parse: Parser = parse_json, parse_key: Parser | None = None
+    ) -> None:
         self._mapping = mapping
         self._mapped = mapping != LabelsMapping()
         self._parse = parse
+        self._parse_key = parse_key
+        self._class = partial(label_text, missing=mapping.missing)
 
     def decode(self, messages: Sequence[Message], times: Int64s) -> Decoded[Labels]:
-        rows = Rows(messages, self._mapping, self._parse, self._mapped)
+        rows = Rows(messages, self._mapping, self._parse, self._mapped, self._parse_key)
         ids, _ = _ids(rows, self._mapping)
         values = rows.values(self._mapping.label)
         for row in rows.replayed:
             values[row] = rows.documents[row].get("label")
-        classes = rows.coded(values, label_text, described("label", self._mapping.label))
+        classes = rows.coded(values, self._class, described("label", self._mapping.label))
         return rows.decoded(Labels(keys_of(ids), _times(rows, self._mapping, times), classes), ids)
 
 
@@ -116,6 +125,20 @@ def _ids(rows: Rows, mapping: TopicMapping) -> tuple[list[str], Bools]:
             values = [key if value is None else value for value, key in pairs]
         ids = rows.texts(values, id_text, "the ID (field 'id', or else the key)")
     return (_numbered(rows, ids) if rows.has_batches else ids), keyed
+
+
+def _raw_keys(rows: Rows, ids: list[str], keyed: Bools, mapping: TopicMapping) -> dict[str, bytes]:
+    """The keys that serve as IDs, where a prediction's consumer would not expect the ID's text."""
+    is_text = mapping.key_format in (None, "text")
+    # A key that is not UTF-8 has been written in hexadecimal.
+    if not keyed.any() or (is_text and "0x" not in "".join(ids)):
+        return {}
+    keys = {ids[row]: rows.messages[row].key() for row in np.flatnonzero(keyed).tolist()}
+    return {
+        name: key
+        for name, key in keys.items()
+        if key and not (is_text and name.encode().startswith(key))
+    }
 
 
 def _parts(

@@ -9,7 +9,7 @@ import struct
 from collections import defaultdict, deque
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
-from itertools import chain, compress, starmap
+from itertools import chain, compress, repeat, starmap
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeVar
 
@@ -46,10 +46,13 @@ class _Plan(NamedTuple):
 class Flattener:
     """Reads the selected fields of objects. `missing` lists values that mean "no reading"."""
 
-    def __init__(self, selection: Selection, missing: Iterable[float | str] = ()) -> None:
+    def __init__(
+        self, selection: Selection, missing: Iterable[float | str] = (), decimal: str = "."
+    ) -> None:
         self._takes = lru_cache(maxsize=4 * limits.FEATURES)(selection.takes)
         self._enters = lru_cache(maxsize=4 * limits.FEATURES)(selection.enters)
-        self._missing = {cell(value) for value in missing}
+        self._decimal = decimal
+        self._missing = {cell(value, decimal) for value in missing}
         self._plan = lru_cache(maxsize=32)(self._new_plan)
 
     def table(self, objects: Sequence[dict[str, Any]]) -> Table:
@@ -150,13 +153,16 @@ class Flattener:
             self._scalars(pieces, rows, values, path)
 
     def _scalars(self, pieces: Pieces, rows: Int64s, values: list[Any], path: str) -> None:
-        is_text = isinstance(values[0], str)
-        numbers = numbers_in_bulk(values) if is_text else _numbers([values], len(values))
+        if isinstance(values[0], str):
+            numbers = numbers_in_bulk(values, self._decimal)
+        else:
+            numbers = _numbers([values], len(values))
         if numbers is None:
             # Each distinct value is read once.
             code = {value: index for index, value in enumerate(dict.fromkeys(values))}
             codes = np.fromiter(map(code.__getitem__, values), np.int32, len(values))
-            cells = [math.nan if each in self._missing else each for each in map(cell, code)]
+            read = map(cell, code, repeat(self._decimal))
+            cells = [math.nan if each in self._missing else each for each in read]
             numbers = np.array([math.nan if isinstance(c, str) else c for c in cells])[codes]
             pieces.add_texts(rows, path, codes, [c if isinstance(c, str) else None for c in cells])
         pieces.add_numbers(rows, [path], self._cleaned(numbers).reshape(-1, 1))

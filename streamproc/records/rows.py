@@ -17,6 +17,7 @@ from streamproc.records.documents import (
     parse_one,
     records_in,
 )
+from streamproc.records.keys import KeyReader, as_text
 from streamproc.records.paths import find_all
 from streamproc.records.settings import TopicMapping
 from streamproc.records.values import Unreadable, quoted
@@ -31,9 +32,14 @@ class Rows:
     """One object a row. A fault in any row rejects its whole message."""
 
     def __init__(
-        self, messages: Sequence[Message], mapping: TopicMapping, parse: Parser, mapped: bool
+        self,
+        messages: Sequence[Message],
+        mapping: TopicMapping,
+        parse: Parser,
+        mapped: bool,
+        parse_key: Parser | None = None,
     ) -> None:
-        self._parse = parse
+        self._keys = KeyReader(mapping.key_format, parse_key or parse)
         self._rejected: dict[int, str] = {}
         self._skipped: list[int] = []
         payloads = [message.value() for message in messages]
@@ -87,15 +93,16 @@ class Rows:
     def values(self, source: str) -> list[Any]:
         """What each row has at a path, in its key or in a header; `None` if nothing."""
         if source == "@key":
-            return [_key_text(message.key()) for message in self.messages]
+            return self._keys.whole([message.key() for message in self.messages])
         if source.startswith("@key."):
-            keys = parse_all([message.key() for message in self.messages], self._parse)
-            return find_all(keys, source.removeprefix("@key."))
+            keys = self._keys.parsed([message.key() for message in self.messages])
+            pairs = zip(keys, find_all(keys, source.removeprefix("@key.")), strict=True)
+            return [key if isinstance(key, Unreadable) else value for key, value in pairs]
         if source.startswith("@header."):
             name = source.removeprefix("@header.")
             if not (headers := self._headers):
                 return [None] * len(self.documents)
-            return [_key_text(headers[at].get(name)) for at in self.origin.tolist()]
+            return [as_text(headers[at].get(name)) for at in self.origin.tolist()]
         return find_all(self.documents, source)
 
     def each(self, values: list[Any], read: Callable[[Any], T], what: str, instead: T) -> list[T]:
@@ -160,12 +167,3 @@ def _one_each(parsed: list[Any], mapping: TopicMapping) -> list[Document] | None
         return parsed
     roots = find_all(parsed, mapping.root)
     return roots if set(map(type, roots)) == {dict} else None
-
-
-def _key_text(key: bytes | None) -> str | None:
-    if key is None:
-        return None
-    try:
-        return key.decode()
-    except UnicodeDecodeError:
-        return "0x" + key.hex()

@@ -8,11 +8,14 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 from pydantic_settings import NoDecode
 
+from streamproc.records.values import BLANKS, class_of
+
 BY_PARTITION = ("@partition",)
 """As `features.stream`: an event that names no stream belongs to its partition's."""
 COMMON_STREAM = "0"
 
 Format = Literal["json", "avro", "protobuf", "json-schema"]
+KeyFormat = Literal["text", "integer", "double", Format]
 
 
 def _listed(value: object) -> object:
@@ -27,6 +30,11 @@ def _known_source(path: str) -> str:
     if re.match(r"@(key|header)", path) and not re.fullmatch(r"@key|@(key|header)\..+", path):
         raise ValueError("write @key, @key.FIELD or @header.NAME")
     return path
+
+
+def _marks(values: tuple[float | str, ...]) -> tuple[str, ...]:
+    """Each value as a label would be read, so that the two can be compared."""
+    return tuple((class_of(value, ()) or "").lower() for value in values)
 
 
 def _without_password(url: str) -> str:
@@ -62,6 +70,11 @@ class TopicMapping(Section):
     """What features and labels have in common."""
 
     format: Format = Field("json", description="All but `json` go through Schema Registry.")
+    key_format: KeyFormat | None = Field(
+        None,
+        description="`text`, a `format`, or `integer` or `double` as Java and ksqlDB write them. "
+        "Default: `@key` is text, and `@key.FIELD` is in `format`.",
+    )
     root: Path | None = Field(
         None, description="The object that other paths start in. If it is null, skip the message."
     )
@@ -89,12 +102,16 @@ class FeaturesMapping(TopicMapping):
     missing: Annotated[tuple[float | str, ...], NoDecode, Listed] = Field(
         (), description='Values that mean "no reading", such as -200 or "N/A".'
     )
+    decimal: Literal[".", ","] = Field(".", description="The decimal mark of numbers sent as text.")
 
 
 class LabelsMapping(TopicMapping):
     """`[labels]`"""
 
     label: Source = Field("label", description="Where the class is.")
+    missing: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_marks), Listed] = Field(
+        BLANKS, description='Values that mean "no label", in any letter case.'
+    )
 
 
 class PredictionsFormat(Section):

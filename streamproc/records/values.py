@@ -3,6 +3,7 @@
 import math
 import re
 from bisect import bisect_right
+from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 from itertools import repeat
 from operator import itemgetter, sub
@@ -16,13 +17,23 @@ from streamproc.arrays import Float64s, Int64s
 _NUMBER = re.compile(
     r"[+-]?(?:(?:\d++\.?\d*+|\.\d++)(?:e[+-]?\d++)?|nan|inf|infinity)", re.IGNORECASE | re.ASCII
 )
-_DIGITS = re.compile(r"[0-9.eE+-]*")
-_WHOLE = re.compile(r"(-?\d+)\.0+", re.ASCII)
+_DIGITS = {".": re.compile(r"[0-9.eE+\n-]*"), ",": re.compile(r"(?:[0-9eE+\n-]++|,\d)*+", re.ASCII)}
+_WITH_COMMA = re.compile(
+    r"([+-]?(?=,?\d)(?:[1-9]\d{0,2}(?:[. '\u2019\u00a0\u202f]\d{3})++|\d*+))"
+    r"(?:,(\d++))?(e[+-]?\d++)?",
+    re.IGNORECASE | re.ASCII,
+)
+_WHOLE = re.compile(r"(-?\d+)(?:\.0+|,00?)", re.ASCII)
 _WORDS = {"": math.nan, "true": 1.0, "false": 0.0}
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _LARGEST = (1e11, 1e14, 1e17, 1e20)
 IN_MILLIS = (1e3, 1.0, 1e-3, 1e-6)
 """For seconds, milliseconds, microseconds and nanoseconds."""
+BLANKS = (
+    *("?", "na", "n/a", "nan", "null"),
+    *("#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?"),
+)
+"""The usual ways to write that there is no value, and a spreadsheet's errors."""
 
 
 class Unreadable(ValueError):
@@ -34,10 +45,21 @@ def quoted(name: str) -> str:
     return repr(name if len(name) <= 80 else name[:80] + "...")
 
 
-def cell(value: object) -> float | str:
-    """A feature's value: a finite number, NaN if it is missing, or text that is not a number."""
+def is_blank(text: str, blanks: Collection[str] = BLANKS) -> bool:
+    """Whether `text` is empty or, in any letter case, one of `blanks`."""
+    plain = text.strip().lower()
+    return not plain or plain in blanks
+
+
+def cell(value: object, decimal: str = ".") -> float | str:
+    """A feature's value: a finite number, NaN if it is missing, or text that is not a number.
+
+    With a comma for `decimal`, a point parts thousands where it can: `1.234,5` and `1.234`.
+    """
     if isinstance(value, str):
         text = value.strip()
+        if decimal == "," and (parts := _WITH_COMMA.fullmatch(text)):
+            text = f"{re.sub('[^-+0-9]', '', parts[1])}.{parts[2] or 0}{parts[3] or ''}"
         if not _NUMBER.fullmatch(text):
             return _WORDS.get(text.lower(), text)
         value = text
@@ -62,17 +84,43 @@ def name_text(value: object) -> str:
     return _text(value, limits.NAME_LENGTH)
 
 
-def label_text(value: object) -> str:
-    """A class: `1`, `1.0`, `"1"` and `"1.0"` are the same."""
-    text = name_text(value.strip() if isinstance(value, str) else value)
-    whole = _WHOLE.fullmatch(text)
-    return whole[1] if whole else text
+def class_of(value: object, missing: Collection[str] = BLANKS) -> str | None:
+    """The class that a label names, or `None` if it says that there is no label.
+
+    `1`, `1.0`, `"1"`, `"1.0"` and `"1,0"` are the class `1`, and `true`, `"True"` and `"TRUE"` the
+    class `true`. A class's own name gives that class, so this also brings a stored name up to date.
+    """
+    if isinstance(value, str):
+        value = value.strip()
+    if _is_absent(value):
+        return None
+    text = name_text(value)
+    if whole := _WHOLE.fullmatch(text):
+        text = whole[1]
+    elif text.lower() in ("true", "false"):
+        text = text.lower()
+    return None if is_blank(text, missing) else text
+
+
+def label_text(value: object, missing: Collection[str] = BLANKS) -> str:
+    """`class_of`, where there must be a label."""
+    if (name := class_of(value, missing)) is not None:
+        return name
+    if class_of(value, ()) is None:
+        raise Unreadable("is missing")
+    raise Unreadable("is a mark for no label; if it is a class, take it out of labels.missing")
+
+
+def _is_absent(value: object) -> bool:
+    return value is None or value == "" or (isinstance(value, float) and not math.isfinite(value))
 
 
 def _text(value: object, limit: int) -> str:
+    if isinstance(value, Unreadable):
+        raise Unreadable(str(value))
     if isinstance(value, dict | list):
         raise Unreadable("is an object or a list, not a single value")
-    if value is None or value == "" or (isinstance(value, float) and not math.isfinite(value)):
+    if _is_absent(value):
         raise Unreadable("is missing")
     if isinstance(value, bool):
         return "true" if value else "false"
@@ -87,6 +135,8 @@ def millis(value: object) -> int:
 
     A number's size tells its unit, for any date from 1974 to 5138: s, ms, µs or ns.
     """
+    if isinstance(value, Unreadable):
+        raise Unreadable(str(value))
     time = cell(value)
     if isinstance(time, str):
         try:
@@ -138,10 +188,12 @@ def _dates_in_bulk(texts: list[str]) -> Int64s | None:
     return np.rint(seconds * 1e6).astype(np.int64) // 1000 if abs(seconds).max() < 2**32 else None
 
 
-def numbers_in_bulk(texts: list[Any]) -> Float64s | None:
+def numbers_in_bulk(texts: list[Any], decimal: str = ".") -> Float64s | None:
     """`cell` of each value, except that an overflow is infinite, if all are numbers as text."""
     try:
-        if _DIGITS.fullmatch("".join(texts)):
+        if _DIGITS[decimal].fullmatch("\n".join(texts)):
+            if decimal == ",":
+                texts = [text.replace(",", ".") for text in texts]
             return np.fromiter(map(float, texts), np.float64, len(texts))
     except (TypeError, ValueError):
         pass
