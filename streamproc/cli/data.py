@@ -33,7 +33,7 @@ _DATA: dict[str, tuple[Any, str, str]] = {
     "time": (str, "COLUMN", "When each row was seen; instead of --delay."),
     "label_time": (str, "COLUMN", "When its label came."),
     "time_format": (str, "FORMAT", "For times not in ISO 8601, as '%d/%m/%Y %H:%M'."),
-    "partitions": (int, "P", "Partitions to spread the rows over. Default: 1."),
+    "partitions": (int, "P", "Partitions to spread the rows over. Default: one a shard."),
     "separator": (str, "CHAR", "Between cells, or `tab`. Default: detected."),
     "header": (int, "LINE", "The line of names; 0 for none. Default: detected."),
     "decimal": (str, "MARK", "A point or a comma. Default: detected."),

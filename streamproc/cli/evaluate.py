@@ -18,8 +18,13 @@ if TYPE_CHECKING:
     from streamproc.evaluation.offline import Evaluation
     from streamproc.files.recording import Recording
 
+Shards = Annotated[
+    int | None,
+    Option(metavar="S", help="Models that share the partitions, as in run. Default: 1."),
+]
 
-@options.with_settings(balance=options.Balance, seed=options.Seed)
+
+@options.with_settings(balance=options.Balance, seed=options.Seed, shards=Shards)
 @data.with_recording
 def evaluate(
     settings: "Settings",

@@ -44,6 +44,7 @@ def evaluate(
     *,
     balance: bool | None = None,
     seed: int | None = None,
+    shards: int | None = None,
     settings: Settings | None = None,
     report: str | Path | None = None,
     **options: Any,
@@ -51,11 +52,11 @@ def evaluate(
     """Score a model as `streamproc evaluate` does.
 
     `data` is a pandas or polars data frame, a path, or a list of these as parallel streams.
-    `options` are those of `DataOptions`, such as `label="verdict"`, `delay=200` or `partitions=4`.
+    `options` are those of `DataOptions`, such as `label="verdict"` or `delay=200`.
     """
     if not isinstance(model, str | None):
         raise StreamprocError("`model` takes one model's name; call `evaluate` once for each")
-    given = {"model": model, "balance": balance, "seed": seed}
+    given = {"model": model, "balance": balance, "seed": seed, "shards": shards}
     flags = {name: value for name, value in given.items() if value is not None}
     settings = validated(Settings, dict(settings or Settings()) | flags)
     reading = _data_options(options)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -17,8 +16,9 @@ from streamproc.records.leaks import giveaways
 from streamproc.records.values import quoted
 from streamproc.warming import warm_up
 
-_PARTITIONS_COMPARED = (1, 4, 12)
+_SHARDS_COMPARED = (1, 4, 12)
 _LEAKS_NAMED = 5
+_NOTICES_SHOWN = 20
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Figures:
 
 
 class Evaluation:
-    """With `what_if`, each model also runs with no delay, and on other numbers of partitions."""
+    """With `what_if`, each model also runs with no delay, and on other numbers of shards."""
 
     def __init__(
         self,
@@ -59,15 +59,15 @@ class Evaluation:
         self.trials = [Trial(name, settings, options) for name in names]
         self._leaks: list[str] = []
         self.undelayed: dict[str, Trial] = {}
-        self.partitioned: dict[str, dict[int, Trial]] = {}
+        self.sharded: dict[str, dict[int, Trial]] = {}
         for trial in self.trials if what_if else ():
-            self.undelayed[trial.model] = _varied(trial, delay=0, time=None, label_time=None)
-            counts = sorted({*_PARTITIONS_COMPARED, options.partitions})
-            self.partitioned[trial.model] = {n: _varied(trial, partitions=n) for n in counts}
+            self.undelayed[trial.model] = _undelayed(trial)
+            counts = sorted({*_SHARDS_COMPARED, trial.shards})
+            self.sharded[trial.model] = {count: _sharded(trial, count) for count in counts}
 
     def run(self) -> Iterator[Predicted]:
         """Read the recording to its end, giving the first model's predictions on the way."""
-        varied = [each for trials in self.partitioned.values() for each in trials.values()]
+        varied = [each for trials in self.sharded.values() for each in trials.values()]
         first, *others = dict.fromkeys([*self.trials, *self.undelayed.values(), *varied])
         for rows in self.recording:
             if not first.rows:
@@ -94,7 +94,16 @@ class Evaluation:
             "is, --ignore it"
             for name in self._leaks[:_LEAKS_NAMED]
         ]
+        notices = [*dict.fromkeys(notice for trial in self.trials for notice in trial.notices)]
+        notes += notices[:_NOTICES_SHOWN]
+        if unshown := len(notices[_NOTICES_SHOWN:]):
+            notes.append(f"and {unshown:,} more that a worker would log")
         first = self.trials[0]
+        if (partitions := first.options.partition_count) < first.shards:
+            notes.append(
+                f"only {partitions:,} of the {first.shards:,} shards get rows, since a partition "
+                "has one shard. Raise --partitions"
+            )
         if self.recording.options.time and first.labels_after_the_end > first.labels_in_time:
             notes.append(
                 f"{first.labels_after_the_end:,} labels come after the last row, too late to be "
@@ -142,6 +151,14 @@ def _leaks(rows: Labelled) -> list[str]:
     return giveaways(columns.items(), rows.labels.codes) or []
 
 
-def _varied(trial: Trial, **changes: Any) -> Trial:
-    options = replace(trial.options, **changes)
+def _undelayed(trial: Trial) -> Trial:
+    options = replace(trial.options, delay=0, time=None, label_time=None)
     return trial if options == trial.options else Trial(trial.model, trial.settings, options)
+
+
+def _sharded(trial: Trial, shards: int) -> Trial:
+    """With more partitions too, if a shard would have none."""
+    if shards == trial.shards:
+        return trial
+    options = replace(trial.options, partitions=max(trial.options.partition_count, shards))
+    return Trial(trial.model, trial.settings.model_copy(update={"shards": shards}), options)

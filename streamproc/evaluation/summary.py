@@ -38,11 +38,12 @@ def setting(evaluation: Evaluation) -> list[str]:
     text = f" ({kinds.count(Kind.CATEGORY):,} of text)" if Kind.CATEGORY in kinds else ""
     streams = f", {counted(len(recording.streams), 'stream')}" if recording.streams else ""
     late = "at their own times" if options.time else f"{counted(options.delay_rows, 'row')} late"
+    shards = counted(evaluation.trials[0].shards, "shard")
     return [
         f"{counted(recording.rows, 'row')}, {counted(len(kinds), 'feature')}{text}{streams}, "
         f"{counted(len(recording.classes), 'class', 'classes')} in column {recording.label!r}.",
         f"{evaluation.trials[0].scores.events:,} scored after a warm-up of {options.warmup:,}, "
-        f"with labels {late}, on {counted(options.partitions, 'partition')}.",
+        f"with labels {late}, on {counted(options.partition_count, 'partition')} and {shards}.",
     ]
 
 

@@ -46,8 +46,10 @@ class Trial:
         self.model = model
         self.options = options
         self.settings = settings.model_copy(update={"model": model, "shadow_models": ()})
-        shards = self.settings.shards or 1
-        self.pipelines = [Pipeline(self.settings) for _ in range(shards)]
+        self.shards = settings.shards or 1
+        self.pipelines = [Pipeline(self.settings) for _ in range(self.shards)]
+        self.notices: dict[str, None] = {}
+        """What a worker would have logged for its operator, in order and once each."""
         self.scores = Scores()
         self.rows = 0
         self.labels_in_time = self.labels_after_the_end = 0
@@ -80,10 +82,10 @@ class Trial:
         return sum(array.nbytes for each in self.pipelines for array in each.state().values())
 
     def _process(self, release: Release) -> Predicted:
-        batch, truth = _batch(release), release.rows.labels
+        batch, truth = _batch(release, self.settings), release.rows.labels
         label = np.full(len(truth.codes), NO_CLASS, np.int32)
         probabilities = np.zeros((len(label), len(truth.values)), np.float32)
-        shards = release.record_partitions() % len(self.pipelines)
+        shards = release.record_partitions() % self.shards
         for shard in np.unique(shards).tolist():
             own = shards == shard
             rows = np.flatnonzero(own[~batch.is_label])
@@ -106,16 +108,17 @@ class Trial:
         started = time.process_time()
         outcome = pipeline.process(batch)
         self.cpu_seconds += time.process_time() - started
+        self.notices |= dict.fromkeys(outcome.notices)
         for row, cause in outcome.refused_events.items():
             raise StreamprocError(f"row {numbers[row]} is refused: {cause}")
         return outcome.predictions[0]
 
 
-def _batch(release: Release) -> Batch:
+def _batch(release: Release, settings: Settings) -> Batch:
     """Every time is 0, so that nothing times out."""
     rows, labels = release.rows, release.labels
     times = np.zeros(rows.size, np.int64)
-    keys, streams = _keys(release.numbers), release.streams()
+    keys, streams = _keys(release.numbers), release.streams(settings)
     classes = Coded(labels["label"].copy(), tuple(rows.labels.values))
     return Batch(
         release.is_label,

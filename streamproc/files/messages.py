@@ -36,24 +36,29 @@ def _events(release: Release, id_prefix: str) -> Array:
     rows = release.rows
     cells = np.empty((rows.size, 2 + len(rows.fields)), object)
     cells[:, 0] = _numerals(release.numbers)
-    cells[:, 1] = _strings(release.streams())
+    # A row that names no stream is left to the worker's rule, as any other producer's is.
+    codes, names = rows.streams.take(slice(None))
+    cells[:, 1] = _column([*(b',"stream":' + orjson.dumps(name) for name in names), b""])[codes]
     cells[:, 2:] = _numerals(rows.numbers)
     for field, column in rows.texts.items():
         filled = column.codes != ABSENT
         cells[filled, 2 + rows.fields.index(field)] = _strings(column)[filled]
-    return _objects(id_prefix, ["stream", *rows.fields], cells)
+    return _objects(id_prefix, b"%b" + _fields(rows.fields), cells)
 
 
 def _labels(release: Release, id_prefix: str) -> Array:
     """A message for each label."""
     classes = Coded(release.labels["label"], release.rows.labels.values)
     cells = np.stack([_numerals(release.labels["row"]), _strings(classes)], axis=1)
-    return _objects(id_prefix, ["label"], cells)
+    return _objects(id_prefix, _fields(["label"]), cells)
 
 
-def _objects(id_prefix: str, names: Sequence[str], cells: Array) -> Array:
+def _fields(names: Sequence[str]) -> bytes:
+    return b"".join(b"," + orjson.dumps(name).replace(b"%", b"%%") + b":%b" for name in names)
+
+
+def _objects(id_prefix: str, fields: bytes, cells: Array) -> Array:
     """One template is filled in for all rows at once, which spares a dict for each."""
-    fields = b"".join(b"," + orjson.dumps(name).replace(b"%", b"%%") + b":%b" for name in names)
     template = b'{"id":"' + id_prefix.encode() + b'%b"' + fields + b"}\n"
     return _column((template * len(cells) % tuple(cells.ravel().tolist())).splitlines())
 

@@ -21,7 +21,8 @@ class DataOptions:
     """In rows. It is `DELAY` unless the labels have times."""
     time: str | None = None
     label_time: str | None = None
-    partitions: int = 1
+    partitions: int | None = None
+    """A recording takes one for each shard, unless it is told."""
 
     separator: str | None = None
     header: int | None = None
@@ -36,7 +37,7 @@ class DataOptions:
             "give --delay or --time, not both": self.time is not None and self.delay is not None,
             "--warmup must be from 0 to 10^15": not 0 <= self.warmup <= 10**15,
             "--delay must be from 0 to 10^15": not 0 <= (self.delay or 0) <= 10**15,
-            "--partitions must be from 1 to 4096": not 1 <= self.partitions <= 4096,
+            "--partitions must be from 1 to 4096": not 1 <= self.partition_count <= 4096,
             "--separator takes one character, or `tab`": len(self.delimiter or ",") != 1,
             "--header takes a line number, or 0 for none": (self.header or 0) < 0,
             "--decimal takes a point or a comma": self.decimal not in (None, ".", ","),
@@ -48,6 +49,10 @@ class DataOptions:
     @property
     def delay_rows(self) -> int:
         return DELAY if self.delay is None else self.delay
+
+    @property
+    def partition_count(self) -> int:
+        return 1 if self.partitions is None else self.partitions
 
     @property
     def delimiter(self) -> str | None:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -36,7 +37,7 @@ class Recording:
 
     def __init__(self, sources: Sequence[Source], settings: Settings, options: DataOptions) -> None:
         self.sources = sources
-        self.options = options
+        self.options = replace(options, partitions=options.partitions or settings.shards)
         self.rows = 0
         self.label = ""
         """The name of the label's column."""

@@ -6,11 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from streamproc.arrays import Array, Bools, Int32s, Int64s
+from streamproc.config import Settings
 from streamproc.files.chunks import MOST_ROWS
 from streamproc.files.options import DataOptions
 from streamproc.files.routing import partitions_of
 from streamproc.files.rows import Labelled
 from streamproc.records.batch import ABSENT, Coded
+from streamproc.records.settings import BY_PARTITION, COMMON_STREAM
 
 _LABEL = np.dtype(
     [("row", "i8"), ("label", "i4"), ("stream", "i4"), ("partition", "i4"), ("due", "f8")]
@@ -41,12 +43,19 @@ class Release(NamedTuple):
     def record_partitions(self) -> Int32s:
         return self.merged(self.partitions, self.labels["partition"])
 
-    def streams(self) -> Coded:
-        """Each row's stream, as a worker names it: a row that has none takes its partition."""
-        if (self.rows.streams.codes == ABSENT).all():
+    def streams(self, settings: Settings) -> Coded:
+        """Each row's stream, as a worker with these settings names that of a replayed row."""
+        first_topic, *other_topics = settings.features_topic
+        if other_topics or settings.features.stream != BY_PARTITION:
+            codes = np.zeros(self.rows.size, np.int32)
+            default = Coded(codes, [first_topic if other_topics else COMMON_STREAM])
+        else:
             used, codes = np.unique(self.partitions, return_inverse=True)
-            return Coded(codes.astype(np.int32), list(map(str, used.tolist())))
-        return Coded.of(keys(self.rows.streams, self.partitions))
+            default = Coded(codes.astype(np.int32), list(map(str, used.tolist())))
+        if (self.rows.streams.codes == ABSENT).all():
+            return default
+        pairs = zip(self.rows.streams.texts(), default.texts(), strict=True)
+        return Coded.of([named or unnamed for named, unnamed in pairs])
 
 
 def keys(streams: Coded, fallback: Array) -> list[str]:
@@ -76,8 +85,8 @@ class Schedule:
         self._released += rows.size
         self._no_rows = rows.take(slice(0))
         partitions = np.zeros(rows.size, np.int32)
-        if options.partitions > 1:
-            partitions = partitions_of(keys(rows.streams, numbers), options.partitions)
+        if options.partition_count > 1:
+            partitions = partitions_of(keys(rows.streams, numbers), options.partition_count)
         if options.time:
             clock, due = rows.clock, rows.label_clock
         else:

@@ -10,6 +10,7 @@ from streamproc.files.notes import Notes
 from streamproc.files.options import DataOptions
 from streamproc.records.decoding import selection
 from streamproc.records.paths import RESERVED, Selection, unmatched
+from streamproc.records.settings import BY_PARTITION
 
 
 class Roles(NamedTuple):
@@ -45,8 +46,9 @@ def assign(
     mapped = settings.labels.label
     defaults = found([earlier_label]) or (found([mapped]) if mapped != "label" else [])
     [label] = column("--label", options.label) or defaults or [first.default_label()]
-    stream = column("--stream", options.stream) or found(settings.features.stream or ["stream"])
-    if settings.features.stream and not stream:
+    named = () if settings.features.stream == BY_PARTITION else settings.features.stream
+    stream = column("--stream", options.stream) or found(named or ["stream"])
+    if named and not stream:
         notes.add("features.stream names what is not in it, so give any streams with --stream")
     for complaint in unmatched(settings.features, names):
         notes.add(complaint)

@@ -61,7 +61,7 @@ class Replay:
             ) from None
 
     def _create_topics(self) -> None:
-        wanted = self._recording.options.partitions
+        wanted = self._recording.options.partition_count
         found = create_inputs(self._settings, wanted)
         for topic in self._topics:
             count = found[topic]

@@ -84,9 +84,10 @@ def test_table_shows_recall_and_precision_and_no_control_code(tmp_path):
 
 
 def test_saved_model_has_learned_every_label(tmp_path):
-    evaluate(*SHORT, "--partitions", 2, "--save", "model")
+    evaluate(*SHORT, "--shards", 2, "--save", "model")
     shards = list(map(Pipeline.restored, snapshot.load(tmp_path / "model")[0]))
     assert len(shards) == 2
+    assert all(shard.models["wait"].learned > len(ROWS) / 3 for shard in shards)
     assert sum(shard.models["wait"].learned for shard in shards) == len(ROWS)
 
 
@@ -130,7 +131,7 @@ def test_report_gives_what_separate_runs_would(tmp_path):
     def run(**options):
         return streamproc.evaluate("wear.csv", "wait", **{"warmup": 100, "delay": 50, **options})
 
-    late, prompt, four, twelve = run(), run(delay=0), run(partitions=4), run(partitions=12)
+    late, prompt, four, twelve = run(), run(delay=0), run(shards=4), run(shards=12)
     assert f"wait {prompt.accuracy:.1%} {late.accuracy:.1%}" in page.text
     assert f"wait {late.accuracy:.1%} {four.accuracy:.1%} {twelve.accuracy:.1%}" in page.text
     pairs = late.labels[100:], late.predictions[100:]

@@ -7,6 +7,7 @@ import pytest
 
 import streamproc
 from streamproc.errors import StreamprocError
+from streamproc.pipeline import Pipeline
 from tests.files.tables import as_csv, machines, saved
 
 ROWS = machines(900)
@@ -28,14 +29,14 @@ def test_pandas_polars_and_a_file_give_one_result(tmp_path):
         np.testing.assert_array_equal(other.probabilities, first.probabilities)
 
 
-@pytest.mark.parametrize("partitions", [1, 3])
-def test_later_rows_and_unreleased_labels_change_no_earlier_prediction(tmp_path, partitions):
+@pytest.mark.parametrize("shards", [1, 3])
+def test_later_rows_and_unreleased_labels_change_no_earlier_prediction(tmp_path, shards):
     changed = [row | {"label": "new"} for row in ROWS[250:301]]
     changed += [
         row | {"load": "ERR", "rpm": 1e300, "mode": 1, "label": "new"} for row in ROWS[301:]
     ]
     before, after = (
-        evaluate(saved(tmp_path / "f.csv", as_csv(rows)), "miplosc", partitions=partitions)
+        evaluate(saved(tmp_path / "f.csv", as_csv(rows)), "miplosc", shards=shards)
         for rows in (ROWS, ROWS[:250] + changed)
     )
     assert before.predictions[:301] == after.predictions[:301]
@@ -62,10 +63,28 @@ def test_null_prediction_is_wrong_and_an_unlabelled_row_is_not_scored():
     assert (result.events, result.accuracy) == (9, 6 / 9)
 
 
-def test_each_partition_learns_from_its_own_streams_alone():
+def test_each_shard_learns_from_its_own_streams_alone():
     rows = [{"stream": name, "x": 1, "label": name} for name in ["21", "foobar"] * 200]
-    assert evaluate(pl.DataFrame(rows), partitions=4).accuracy == 1
-    assert evaluate(pl.DataFrame(rows)).accuracy < 0.7
+    assert evaluate(pl.DataFrame(rows), shards=4).accuracy == 1
+    assert evaluate(pl.DataFrame(rows), partitions=4).accuracy < 0.7
+
+
+def test_partitions_alone_change_no_prediction():
+    one, twelve = (evaluate(pl.DataFrame(ROWS), "blend", partitions=count) for count in (1, 12))
+    np.testing.assert_array_equal(one.probabilities, twelve.probabilities)
+
+
+def test_shards_without_a_partition_are_noted():
+    [note] = evaluate(pl.DataFrame(ROWS), shards=4, partitions=2).notes
+    assert "only 2 of the 4 shards get rows" in note
+
+
+def test_what_a_worker_would_log_is_noted_once(monkeypatch):
+    process = Pipeline.process
+    monkeypatch.setattr(
+        Pipeline, "process", lambda *given: process(*given)._replace(notices=["one", "another"])
+    )
+    assert evaluate(pl.DataFrame(ROWS), shards=3).notes == ["one", "another"]
 
 
 def test_short_recording_says_what_to_lower():

@@ -59,22 +59,44 @@ def assert_same(app, path):
 
 
 @pytest.mark.parametrize(
-    ("data", "partitions", "model"),
+    ("data", "partitions", "shards", "model"),
     [
-        (plain, 1, "miplosc"),
-        (plain, 4, "blend"),
-        (by_stream, 4, "miplosc"),
-        (several_files, 4, "twcdm"),
-        (timed, 4, "wait"),
+        (plain, 1, None, "miplosc"),
+        (plain, 12, None, "blend"),
+        (plain, 5, 2, "blend"),
+        (by_stream, 4, 4, "miplosc"),
+        (several_files, 4, None, "twcdm"),
+        (timed, 4, 3, "wait"),
     ],
 )
-def test_run_publishes_exactly_what_evaluate_writes(brokers, tmp_path, data, partitions, model):
-    app, out = App(brokers, partitions=0, model=model, seed=3), tmp_path / "out.csv"
+def test_run_publishes_exactly_what_evaluate_writes(
+    brokers, tmp_path, data, partitions, shards, model
+):
+    app, out = App(brokers, partitions=0, model=model, seed=3, shards=shards), tmp_path / "out.csv"
     arguments = [*data(tmp_path), "--partitions", partitions]
-    command("evaluate", *arguments, "--model", model, "--seed", 3, "--predictions", out)
+    flags = ["--model", model, "--seed", 3, *(["--shards", shards] if shards else [])]
+    command("evaluate", *arguments, *flags, "--predictions", out)
     assert "Sent 1,200 events" in command("replay", *arguments, *app.flags).stdout
     app.run()
     assert_same(app, out)
+
+
+@pytest.mark.parametrize("rule", ["common", "partition", "topic"])
+def test_rows_that_name_no_stream_get_the_worker_s(brokers, tmp_path, monkeypatch, rule):
+    app, out = App(brokers, partitions=0), tmp_path / "out.csv"
+    if rule == "partition":
+        monkeypatch.setenv("STREAMPROC_FEATURES__STREAM", "@partition")
+    if rule == "topic":
+        app.names["features_topic"] += f",{app.features}-2"
+        monkeypatch.setenv("STREAMPROC_FEATURES_TOPIC", app.names["features_topic"])
+    rows = [{"stream": None if i % 3 else "named", **row} for i, row in enumerate(ROWS)]
+    arguments = [saved(tmp_path / "f.csv", as_csv(rows)), *SHORT, "--partitions", 2]
+    assert not command("evaluate", *arguments, "--model", "wait", "--predictions", out).stderr
+    command("replay", *arguments, *app.flags)
+    app.run()
+    assert_same(app, out)
+    expected = {"common": {"0"}, "partition": {"0", "1"}, "topic": {app.features}}[rule]
+    assert {each["stream"] for each in app.predictions()} == {"named", *expected}
 
 
 def test_one_settings_file_serves_evaluate_replay_and_run(brokers, tmp_path):

@@ -46,7 +46,7 @@ def page(evaluation: Evaluation) -> bytes:
         size=(chart.WIDTH, chart.HEIGHT),
         confusions={trial.model: _confusion(evaluation, trial) for trial in scored},
         delay=_cost_of_delay(evaluation),
-        partitions=_cost_of_partitions(evaluation),
+        shards=_cost_of_shards(evaluation),
         speed=_speed(evaluation),
         notes=evaluation.notes(),
     )
@@ -94,13 +94,13 @@ def _cost_of_delay(evaluation: Evaluation) -> Grid:
     return Grid(["Model", "No delay", "With the delay", "Points"], rows)
 
 
-def _cost_of_partitions(evaluation: Evaluation) -> Grid:
-    counts = next(iter(evaluation.partitioned.values()))
+def _cost_of_shards(evaluation: Evaluation) -> Grid:
+    counts = next(iter(evaluation.sharded.values()))
     rows = [
         [model, *(percent(measure(evaluation, trial.scores)) for trial in trials.values())]
-        for model, trials in evaluation.partitioned.items()
+        for model, trials in evaluation.sharded.items()
     ]
-    return Grid(["Model", *(summary.counted(count, "partition") for count in counts)], rows)
+    return Grid(["Model", *(summary.counted(count, "shard") for count in counts)], rows)
 
 
 def _features(evaluation: Evaluation) -> dict[str, list[str]]:
@@ -118,7 +118,7 @@ def _speed(evaluation: Evaluation) -> Grid:
             trial.model,
             f"{trial.cpu_us:.1f}",
             f"{1e6 / trial.cpu_us:,.0f}" if trial.cpu_us else "-",
-            f"{len(trial.pipelines):,}",
+            f"{trial.shards:,}",
             f"{trial.state_bytes() / 1e6:,.1f} MB",
         ]
         for trial in evaluation.trials

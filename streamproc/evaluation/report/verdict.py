@@ -48,13 +48,13 @@ def verdict(evaluation: Evaluation) -> Verdict:
         (measure(evaluation, each), name) for name, each in evaluation.baselines.by_name().items()
     )
     prompt = measure(evaluation, evaluation.undelayed[best.model].scores)
-    spread = evaluation.partitioned[best.model]
+    spread = evaluation.sharded[best.model]
     whole, split = (measure(evaluation, spread[count].scores) for count in (1, max(spread)))
     tiles = [
         Tile(percent(ours), f"{measure_name(evaluation)} of {best.model}"),
         Tile(points(ours - theirs), f"points against the {baseline}, at {percent(theirs)}"),
         Tile(points(ours - prompt), "points from the labels' delay"),
-        Tile(points(split - whole), f"points on {max(spread):,} partitions instead of one"),
+        Tile(points(split - whole), f"points on {max(spread):,} shards instead of one"),
     ]
     classes = best.scores.by_class(evaluation.recording.classes)
     poor = {
