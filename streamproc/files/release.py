@@ -47,8 +47,8 @@ class Release(NamedTuple):
         """Each row's stream, as a worker with these settings names that of a replayed row."""
         first_topic, *other_topics = settings.features_topic
         if other_topics or settings.features.stream != BY_PARTITION:
-            codes = np.zeros(self.rows.size, np.int32)
-            default = Coded(codes, [first_topic if other_topics else COMMON_STREAM])
+            name = first_topic if other_topics else COMMON_STREAM
+            default = Coded(np.zeros(self.rows.size, np.int32), [name])
         else:
             used, codes = np.unique(self.partitions, return_inverse=True)
             default = Coded(codes.astype(np.int32), list(map(str, used.tolist())))
