@@ -28,7 +28,6 @@ SINGLE_NODE = {
     "transaction.abort.timed.out.transaction.cleanup.interval.ms": 1000,
     "group.initial.rebalance.delay.ms": 0,
     "group.min.session.timeout.ms": 1000,
-    "auto.create.topics.enable": "false",
 }
 
 

@@ -56,7 +56,12 @@ _DENIED = {
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 }
-_DEFAULTS = {"client.id": "streamproc", "message.max.bytes": LARGEST_MESSAGE}
+_DEFAULTS = {
+    "client.id": "streamproc",
+    "message.max.bytes": LARGEST_MESSAGE,
+    # A topic that a broker creates unasked has its defaults: one partition, and 7 days' retention.
+    "allow.auto.create.topics": False,
+}
 _TIMEOUTS = {"transaction.timeout.ms": 10_000, "session.timeout.ms": 6000}
 """Those of a worker, which other timeouts must fit."""
 _SECURITY = ("security.", "sasl.", "ssl.")
@@ -92,6 +97,11 @@ def client_config(settings: Settings, **ours: Any) -> dict[str, Any]:
 
 def is_denied(error: KafkaError) -> bool:
     return error.code() in _DENIED
+
+
+def new_admin(settings: Settings) -> AdminClient:
+    """A client that has not connected yet, and so knows no leader that has since moved."""
+    return AdminClient(client_config(settings, log_level=0))
 
 
 def connect(settings: Settings, patience: float = 5) -> AdminClient:

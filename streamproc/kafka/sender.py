@@ -24,7 +24,7 @@ def create_inputs(settings: Settings, partitions: int) -> dict[str, int]:
     inputs = [*settings.features_topic, settings.labels_topic]
     for topic in inputs:
         if topic not in found:
-            topics.create(admin, topic, partitions)
+            topics.create(admin, topic, partitions, replicas=settings.replication_factor)
     return {topic: found.get(topic, partitions) for topic in inputs}
 
 

@@ -1,15 +1,24 @@
 """Creating topics and asking about them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, ConfigResource
 from confluent_kafka.cimpl import NewTopic
 
 from streamproc.errors import StreamprocError, Unavailable
+from streamproc.kafka.clients import is_denied
 
 TIMEOUT = 10.0
 """Seconds to wait for a broker's answer."""
+_REFUSED_SETTING = {KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG}
+_PASSING = {
+    KafkaError._TIMED_OUT,
+    KafkaError._TRANSPORT,
+    KafkaError.REQUEST_TIMED_OUT,
+    KafkaError.NOT_CONTROLLER,
+    KafkaError.THROTTLING_QUOTA_EXCEEDED,
+}
 
 
 def partition_counts(admin: AdminClient, timeout: float = TIMEOUT) -> dict[str, int]:
@@ -22,14 +31,43 @@ def partition_counts(admin: AdminClient, timeout: float = TIMEOUT) -> dict[str, 
 
 
 def create(
-    admin: AdminClient, name: str, partitions: int, config: Mapping[str, str] | None = None
+    admin: AdminClient,
+    name: str,
+    partitions: int,
+    config: Mapping[str, str] | None = None,
+    *,
+    preferred: Mapping[str, str] | None = None,
+    replicas: int | None = None,
 ) -> None:
-    """Create a topic with the cluster's default replication. One that exists is left alone."""
-    topic = NewTopic(name, num_partitions=partitions, config=dict(config or {}))
+    """Create a topic, unless it exists. Without `replicas`, it has the cluster's default.
+
+    The `preferred` settings are left out if the cluster refuses them, as managed ones may.
+    """
+    every = {**(preferred or {}), **(config or {})}
+    topic = NewTopic(name, partitions, replication_factor=replicas or -1, config=every)
     try:
         admin.create_topics([topic], request_timeout=TIMEOUT)[name].result()
     except KafkaException as failure:
         error = failure.args[0]
-        if error.code() != KafkaError.TOPIC_ALREADY_EXISTS:
-            kind = Unavailable if error.code() == KafkaError._TIMED_OUT else StreamprocError
-            raise kind(f"cannot create topic {name!r}: {error.str()}") from None
+        if preferred and error.code() in _REFUSED_SETTING:
+            create(admin, name, partitions, config, replicas=replicas)
+        elif error.code() != KafkaError.TOPIC_ALREADY_EXISTS:
+            kind = Unavailable if error.code() in _PASSING else StreamprocError
+            is_too_many = error.code() == KafkaError.INVALID_REPLICATION_FACTOR
+            advice = " Set `replication_factor` to what the cluster allows" if is_too_many else ""
+            raise kind(f"cannot create topic {name!r}: {error.str()}{advice}") from None
+
+
+def configs(admin: AdminClient, names: Iterable[str]) -> dict[str, dict[str, str]]:
+    """The settings of those of the topics that exist, and that an ACL lets this client see."""
+    resources = [ConfigResource(ConfigResource.Type.TOPIC, name) for name in names]
+    asked = admin.describe_configs(resources, request_timeout=TIMEOUT) if resources else {}
+    found = {}
+    for resource, future in asked.items():
+        try:
+            found[resource.name] = {name: entry.value for name, entry in future.result().items()}
+        except KafkaException as failure:
+            error = failure.args[0]
+            if not is_denied(error) and error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                raise Unavailable(f"Kafka does not answer: {error.str()}") from None
+    return found
