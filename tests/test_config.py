@@ -1,8 +1,12 @@
+import json
 from datetime import timedelta
+from operator import attrgetter
+from typing import get_origin
 
 import pytest
+from pydantic import BaseModel
 
-from streamproc.config import load
+from streamproc.config import Settings, load
 from streamproc.errors import StreamprocError
 from streamproc.rules import Rules
 
@@ -21,6 +25,40 @@ def test_flags_override_variables_which_override_the_file(file, monkeypatch):
     settings = load(app="flag", seed=None)
     assert (settings.app, settings.seed, settings.model) == ("flag", 2, "wait")
     assert (settings.features.id, settings.features.exclude) == (("c",), ("b",))
+
+
+def lists_in(model, prefix=""):
+    for name, field in model.model_fields.items():
+        if get_origin(field.annotation) is tuple:
+            yield prefix + name
+        elif isinstance(field.default, BaseModel):
+            yield from lists_in(type(field.default), f"{name}.")
+
+
+@pytest.mark.parametrize("name", [*lists_in(Settings)])
+@pytest.mark.parametrize(
+    ("text", "items"),
+    [('["miplosc"]', ["miplosc"]), ('["wait", "twcdm"]', ["wait", "twcdm"]), ("wait", ["wait"])],
+)
+def test_list_reads_the_same_in_a_variable_and_in_the_file(file, monkeypatch, name, text, items):
+    file.write_text(f"{name} = {json.dumps(items)}")
+    in_file = load()
+    file.unlink()
+    monkeypatch.setenv(f"STREAMPROC_{name.replace('.', '__').upper()}", text)
+    assert attrgetter(name)(load()) == attrgetter(name)(in_file) == tuple(items)
+    assert Rules.of(load()) == Rules.of(in_file)
+
+
+@pytest.mark.parametrize("name", ["features_topic", "shadow_models"])
+def test_names_may_have_commas_between_them(monkeypatch, name):
+    monkeypatch.setenv(f"STREAMPROC_{name.upper()}", "wait, twcdm")
+    assert getattr(load(), name) == ("wait", "twcdm")
+
+
+def test_list_that_is_not_json_is_named(monkeypatch):
+    monkeypatch.setenv("STREAMPROC_SHADOW_MODELS", "[miplosc]")
+    with pytest.raises(StreamprocError, match="shadow_models"):
+        load()
 
 
 def test_file_saved_on_windows_reads_the_same(file):
