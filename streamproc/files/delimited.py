@@ -6,17 +6,17 @@ from itertools import chain, filterfalse, islice, tee
 
 from streamproc import limits
 from streamproc.errors import StreamprocError
-from streamproc.files import layout, quoting
+from streamproc.files import layout, quoting, totals
 from streamproc.files.bulk import BulkReader
 from streamproc.files.chunks import Columns, rows_at_a_time
 from streamproc.files.dialect import sniff
 from streamproc.files.layout import Cells, Layout, Row, extent
 from streamproc.files.notes import Notes
 from streamproc.files.options import DataOptions
-from streamproc.files.spelling import Numerals, is_blank, is_number
+from streamproc.files.spelling import Numerals, is_number
+from streamproc.records.values import is_blank
 
 _SAMPLE = 200
-_TOTAL_NAME = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 _EMPTY = "skipped as empty"
 _NOT_DATA = "skipped as a title, a repeated header or other text that is not data"
 _TOTAL = "skipped as a row of totals"
@@ -37,16 +37,22 @@ def read(lines: Iterator[str], options: DataOptions, notes: Notes) -> Iterator[C
     numeric = [i for i in found.numeric if _starts_with_number(sample.get(found.names[i], ()))]
     bulk = BulkReader(dialect, found.names, numeric, numerals)
     size = rows_at_a_time(max(len(found.names), len(head[-1]) // 16))
+    sums = totals.Totals(found, sample.get(found.names[0], ()), numerals)
     line, lines = found.first, islice(lines, found.first - 1, None)
     while chunk := list(islice(lines, size)):
         if (columns := bulk.read(chunk, line)) and _is_all_data(columns, found, chunk[-1]):
             line += len(chunk)
+        else:
+            # A quoted cell may go on past the chunk's last line.
+            rows, line = quoting.split(chain(chunk, lines), line, len(chunk), dialect, notes)
+            sound = _sound(rows, found, notes)
+            is_named = sound and totals.NAME.fullmatch(sound[-1][1][0].strip())
+            if is_named and sums.is_total(sound[-1][1], _columns(sound[:-1], found, numerals)):
+                notes.add(_TOTAL, sound.pop()[0])
+            columns = _columns(sound, found, numerals)
+        if columns.lines:
+            sums.add(columns)
             yield columns
-            continue
-        # A quoted cell may go on past the chunk's last line.
-        rows, line = quoting.split(chain(chunk, lines), line, len(chunk), dialect, notes)
-        if sound := _sound(rows, found, notes):
-            yield _columns(sound, found, numerals)
 
 
 def _layout(top: Sequence[Row], options: DataOptions, notes: Notes) -> Layout | None:
@@ -83,7 +89,7 @@ def _is_all_data(columns: Columns, found: Layout, last_line: str) -> bool:
     ends = set(map(_plain, set(columns.raw(found.names[-1]))))
     # Where no column is numeric, a header in another order is read without a hitch.
     names = found.names[-1:] if found.numeric or not found.header else found.names
-    return not ends & {"", *map(_plain, names)} and not _TOTAL_NAME.search(last_line)
+    return not ends & {"", *map(_plain, names)} and not totals.NAME.search(last_line)
 
 
 def _sound(chunk: Sequence[Row], found: Layout, notes: Notes) -> list[Row]:
@@ -105,21 +111,12 @@ def _sound(chunk: Sequence[Row], found: Layout, notes: Notes) -> list[Row]:
         else:
             notes.add(fault, row[0])
             broken += fault == _BROKEN
-    if kept and _is_total(kept):
-        notes.add(_TOTAL, kept.pop()[0])
     if broken > max(len(kept), 2):
         raise StreamprocError(
             f"{notes.place(chunk[0][0])}: from here, most rows do not have the header's {width} "
             "cells. Check --separator and --header, and that cells holding the separator are quoted"
         )
     return kept
-
-
-def _is_total(rows: Sequence[Row]) -> bool:
-    """Whether the last row is a spreadsheet's sum of the others."""
-    name = rows[-1][1][0]
-    named = _TOTAL_NAME.fullmatch(name.strip())
-    return bool(named) and sum(cells[0] == name for _, cells in rows) == 1
 
 
 def _is_header(cells: Cells, found: Layout) -> bool:

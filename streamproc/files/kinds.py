@@ -1,4 +1,4 @@
-"""Telling numbers, categories and dates apart, by the first value in a column.
+"""Telling numbers, categories and day numbers apart, by the first value in a column.
 
 That is the worker's rule too. A vote among a column's cells would let later rows shape earlier
 predictions.
@@ -13,13 +13,16 @@ import numpy as np
 
 from streamproc.arrays import Float64s
 from streamproc.files.notes import Notes
-from streamproc.files.spelling import is_blank, is_date
 from streamproc.records.batch import ABSENT, Coded
+from streamproc.records.dates import without_dates
 from streamproc.records.table import Table
-from streamproc.records.values import quoted
+from streamproc.records.values import is_blank, quoted
 
 _FEW = 20
-_NAMES_A_DATE = re.compile(r"(^|[\W_])date([\W_]?time)?($|[\W_])", re.IGNORECASE)
+_NAMES_A_DATE = re.compile(
+    r"(.*_)?(date|datetime|datum|fecha|timestamp|when)(_.*)?|day|time|.+ed_(at|on)", re.DOTALL
+)
+_BETWEEN_WORDS = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])")
 _SERIAL_DAYS = 25_569, 73_051
 """1970 to 2100, as a spreadsheet saves a date that has lost its format."""
 
@@ -39,6 +42,7 @@ class Kinds:
 
     def typed(self, table: Table, lines: Sequence[int]) -> Table:
         """`table` without dates, and with text among numbers left out as missing."""
+        table, dated = without_dates(table)
         texts = dict(table.texts)
         for index, field in enumerate(table.fields):
             if field not in self.of:
@@ -54,6 +58,11 @@ class Kinds:
                     f"column {quoted(field)} starts with a number, so its text is read as missing"
                 )
                 self._notes.add(what, *(lines[row] for row in rows))
+        for field in dated:
+            if self.of.get(field, Kind.DATE) is Kind.DATE:
+                self._date(field)
+            else:
+                self._notes.add(f"the dates or times in column {quoted(field)} are read as missing")
         kept = [self.of.get(field) is not Kind.DATE for field in table.fields]
         return Table(
             list(compress(table.fields, kept)),
@@ -75,18 +84,26 @@ class Kinds:
                 )
             return rows[0]
         if filled.any():
-            is_serial = _SERIAL_DAYS[0] <= numbers[first] < _SERIAL_DAYS[1]
-            is_day = is_serial and _NAMES_A_DATE.search(field)
-            self.of[field] = self._date(field) if is_day else Kind.NUMBER
+            self.of[field] = self._of_numbers(field, numbers[filled])
         return first
 
     def _date(self, field: str) -> Kind:
         self._notes.add(f"column {quoted(field)} holds dates or times, so it is not a feature")
         return Kind.DATE
 
-    def _of_text(self, field: str, words: Sequence[str]) -> Kind:
-        if is_date(words[0]):
+    def _of_numbers(self, field: str, numbers: Float64s) -> Kind:
+        are_days = (_SERIAL_DAYS[0] <= numbers) & (numbers < _SERIAL_DAYS[1])
+        if are_days[0] and _NAMES_A_DATE.fullmatch(_BETWEEN_WORDS.sub("_", field).lower()):
             return self._date(field)
+        # A meter's reading rises in the same way, so only the owner can tell.
+        if are_days.all() and len(numbers) > _FEW and _rises(numbers):
+            self._notes.add(
+                f"column {quoted(field)} is a feature, though it rises as a spreadsheet's day "
+                "numbers do: --ignore it if it holds dates"
+            )
+        return Kind.NUMBER
+
+    def _of_text(self, field: str, words: Sequence[str]) -> Kind:
         levels = set(words)
         measured = sum(any(map(str.isdigit, level[:2])) for level in levels) > len(levels) / 2
         if len(levels) > _FEW and (measured or len(levels) > len(words) / 2):
@@ -95,6 +112,10 @@ class Kinds:
                 f"as {quoted(words[0])}: --ignore it if they are IDs, or take any units out"
             )
         return Kind.CATEGORY
+
+
+def _rises(numbers: Float64s) -> bool:
+    return bool(numbers[-1] > numbers[0] and (np.diff(numbers) >= 0).all())
 
 
 def _worded(column: Coded) -> list[int]:

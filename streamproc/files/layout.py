@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from statistics import mode
 from typing import NamedTuple
 
 from streamproc.errors import StreamprocError
 from streamproc.files.notes import Notes
-from streamproc.files.spelling import is_blank, is_number
-from streamproc.records.values import quoted
+from streamproc.files.spelling import is_number
+from streamproc.records.dates import is_date
+from streamproc.records.values import cell, is_blank, quoted
 
 Cells = Sequence[str]
 Row = tuple[int, Cells]
@@ -16,6 +18,7 @@ Row = tuple[int, Cells]
 
 _PADDING = " \t,;\N{NO-BREAK SPACE}"
 _MOST_TITLES = 20
+_LABEL_NAMES = ("label", "class", "target")
 
 
 class Layout(NamedTuple):
@@ -88,7 +91,7 @@ def _header(sample: Sequence[Row], width: int, numeric: Sequence[int]) -> Row | 
     for index, (_, cells) in enumerate(sample if numeric else ()):
         if extent(cells) >= width and not words(cells, numeric):
             above = sample[:index]
-            if not index and _ends_in_a_name(sample, width):
+            if not index and _has_numbers_for_names(sample, width):
                 return sample[0]
             break
 
@@ -98,7 +101,18 @@ def _header(sample: Sequence[Row], width: int, numeric: Sequence[int]) -> Row | 
 
     candidates = [row for row in above if len(_names(row[1], width)) >= width]
     header = max(candidates, key=named, default=None)
-    return None if header and not numeric and _is_common(header[1], sample) else header
+    return None if header and _is_data(header[1], sample, numeric) else header
+
+
+def _is_data(row: Cells, sample: Sequence[Row], numeric: Sequence[int]) -> bool:
+    """Whether a row of words, or with a failed reading among its numbers, is like those below."""
+    pairs = zip(row, sample[-1][1], strict=False)
+    if any(is_date(ours.strip()) and is_date(theirs.strip()) for ours, theirs in pairs):
+        return True
+    if not numeric:
+        return _is_common(row, sample)
+    unnumbered = ["" if is_number(text) else text for text in row]
+    return any(map(is_number, row)) and _is_common(unnumbered, sample)
 
 
 def _is_common(row: Cells, sample: Sequence[Row]) -> bool:
@@ -112,10 +126,41 @@ def _is_common(row: Cells, sample: Sequence[Row]) -> bool:
     return max(same.values(), default=0) > max(3, len(sample) / 10)
 
 
-def _ends_in_a_name(sample: Sequence[Row], width: int) -> bool:
-    """Whether a first row of numbers is a header all the same, such as `400,410,label`."""
-    last = [cells[width - 1].strip() for _, cells in sample if len(cells) >= width]
-    return bool(last) and not is_number(last[0]) and last.count(last[0]) == 1
+def _has_numbers_for_names(sample: Sequence[Row], width: int) -> bool:
+    """Whether a first row of numbers is a header all the same, such as `400,410,label`.
+
+    A last cell that never comes again is not enough: it may be a date, an ID or a rare class.
+    """
+    first, *rest = (
+        [text.strip() for text in row[:width]] for _, row in sample if len(row) >= width
+    )
+    if not rest:
+        return False
+    *columns, ends = zip(*rest, strict=True)
+    name = first[-1]
+    if is_number(name) or is_blank(name) or is_date(name) or name in ends:
+        return False
+    if name.casefold() in _LABEL_NAMES:
+        return True
+    return len(set(ends)) < len(ends) and _is_axis(first[:-1], columns)
+
+
+def _is_axis(cells: Cells, columns: Sequence[Cells]) -> bool:
+    """Whether these step as wavelengths or positions do: evenly, or far from the readings below."""
+    steps = [round(after - before, 6) for before, after in pairwise(_numbers(cells))]
+    if not steps or min(steps) <= 0 <= max(steps):
+        return False
+    far = [
+        not 2 * min(values) - max(values) <= name <= 2 * max(values) - min(values)
+        for text, values in zip(cells, map(_numbers, columns), strict=True)
+        for name in _numbers([text])
+        if values
+    ]
+    return len(steps) > len(set(steps)) == 1 or sum(far) > len(far) / 2
+
+
+def _numbers(cells: Cells) -> list[float]:
+    return [each for each in map(cell, cells) if isinstance(each, float) and each == each]
 
 
 def _names(header: Cells, width: int) -> list[str]:

@@ -1,9 +1,9 @@
 """A recording: one or more sources, read as one sequence of labelled rows."""
 
-import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -16,18 +16,20 @@ from streamproc.errors import StreamprocError
 from streamproc.files import roles
 from streamproc.files.chunks import Chunk, Source
 from streamproc.files.kinds import Kind, Kinds
+from streamproc.files.names import Spellings
 from streamproc.files.notes import Notes
 from streamproc.files.options import DataOptions
 from streamproc.files.rows import Labelled, interleaved
 from streamproc.files.source import STANDARD_INPUT, File
-from streamproc.files.spelling import is_blank, is_date, is_fraction
+from streamproc.files.spelling import is_fraction
 from streamproc.files.times import Clock
 from streamproc.records.batch import ABSENT, Coded
+from streamproc.records.dates import is_date
 from streamproc.records.flatten import Flattener
-from streamproc.records.values import Unreadable, label_text, name_text, quoted
+from streamproc.records.values import Unreadable, class_of, name_text, quoted
 
-_WHOLE_WITH_COMMA = re.compile(r"(-?\d+),00?")
 _DASHES = "-._\N{EN DASH}\N{EM DASH}"
+_COLUMNS_NAMED = 5
 _FRACTIONAL_CLASSES = 20
 """Grades such as 3.5 can be classes. More of them than this are a measurement."""
 
@@ -46,6 +48,7 @@ class Recording:
         self._settings = settings
         self._kinds = [Kinds(source.notes) for source in sources]
         self._codes: dict[str, dict[str, int]] = {"classes": {}, "streams": {}}
+        self._spellings: dict[str, list[str]] = {}
 
     @classmethod
     def of_files(
@@ -72,6 +75,13 @@ class Recording:
 
     def notes(self) -> list[str]:
         notes = [message for source in self.sources for message in source.notes.messages()]
+        everywhere = self.features
+        for source, kinds in zip(self.sources, self._kinds, strict=True):
+            if lacking := [quoted(field) for field in everywhere if field not in kinds.of]:
+                named = ", ".join(lacking[:_COLUMNS_NAMED]) + ", ..." * (
+                    len(lacking) > _COLUMNS_NAMED
+                )
+                notes.append(f"{source.notes.source}: lacks features that others have: {named}")
         spelled: dict[str, str] = {}
         for name in self.classes:
             plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".\0")
@@ -87,25 +97,34 @@ class Recording:
         notes, chunks = self.sources[index].notes, self.sources[index].chunks()
         if (first := next(chunks, None)) is None:
             raise StreamprocError("; ".join([f"{notes.source} has no rows", *notes.messages()]))
-        role = roles.assign(first, self._settings, self.options, notes, self.label)
+        spellings, mapping = Spellings(self._spellings), self._settings.features
+        role = roles.assign(first, self._settings, self.options, notes, spellings, self.label)
         self.label = self.label or role.label
-        flattener = Flattener(role.features, self._settings.features.missing)
+        flattener = Flattener(role.features, mapping.missing, mapping.decimal)
         clock = Clock(role.times, self.options.time_format, notes)
         for chunk in chain([first], chunks):
             table = chunk.features(flattener, role.features)
             if table.rejected:
                 row, cause = min(table.rejected.items())
                 raise StreamprocError(f"{notes.place(chunk.lines[row])} cannot be used: {cause}")
+            table = table._replace(
+                fields=spellings.of(table.fields),
+                texts=dict(zip(spellings.of([*table.texts]), table.texts.values(), strict=True)),
+            )
             fields, numbers, texts, _ = self._kinds[index].typed(table, chunk.lines)
             labels = self._labels(chunk, role.label, notes)
             streams = self._streams(chunk, role.stream, index)
             yield Labelled(fields, numbers, texts, streams, labels, *clock.read(chunk))
 
     def _labels(self, chunk: Chunk, name: str, notes: Notes) -> Coded:
-        column = _named(chunk, name, _label, notes)
+        missing = self._settings.labels.missing
+        column = _named(chunk, name, partial(class_of, missing=missing), notes)
         if (unlabelled := np.flatnonzero(column.codes == ABSENT)).size:
             lines = [chunk.lines[row] for row in unlabelled.tolist()]
             notes.add(f"no label in column {quoted(name)}, so predicted but not scored", *lines)
+            raw = chunk.raw(name)
+            for mark in filter(None, (class_of(raw[row], ()) for row in unlabelled.tolist())):
+                notes.add(f"{quoted(mark)} means no label, since labels.missing lists it")
         known = len(self.classes)
         labels = _recoded(column, self.classes, self._codes["classes"])
         if len(self.classes) == known:
@@ -154,14 +173,6 @@ class Recording:
         if len(stems) == 1:
             return []
         return [stem if stem and stems.count(stems[index]) == 1 else f"{stem}#{index + 1}"]
-
-
-def _label(value: object) -> str | None:
-    if value is None or is_blank(str(value)):
-        return None
-    name = label_text(value)
-    whole = _WHOLE_WITH_COMMA.fullmatch(name)
-    return whole[1] if whole else name
 
 
 def _stream(value: object) -> str | None:

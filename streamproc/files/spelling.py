@@ -1,24 +1,12 @@
-"""Numbers and dates as people and spreadsheets write them."""
+"""Numbers as people and spreadsheets write them."""
 
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 
 from streamproc.errors import StreamprocError
+from streamproc.records.dates import is_date as is_date
 from streamproc.records.values import cell, quoted
-
-_BLANKS = frozenset({"", "?", "na", "n/a", "nan", "null"})
-_SPREADSHEET_ERRORS = frozenset({"#n/a", "#div/0!", "#value!", "#ref!", "#num!", "#name?"})
-
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DATE = re.compile(
-    rf"""(?:[a-z]{{3,9}},?\ )?
-    (?: \d{{4}}[-/.]\d\d?[-/.]\d\d? | \d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)? | \d{{8}}(?=T)
-      | \d\d?\.?[-/\ ]?{_MONTH}[-/,\ ]*\d{{2,4}} | {_MONTH}\ +\d\d?(?:st|nd|rd|th)?,?\ \d{{2,4}}
-      | \d\d?(?=:\d\d)
-    ) (?:[T_,:\ ].{{0,40}})?""",
-    re.IGNORECASE | re.VERBOSE,
-)
 
 
 def _number(mark: str, grouping: str) -> re.Pattern[str]:
@@ -30,17 +18,6 @@ _NUMBER = {".": _number(".", ","), ",": _number(",", ".")}
 _PLAIN = re.compile(r"-?[0-9]+\.?[0-9]*")
 _CURRENCY = re.compile(r"(?<![^-(])[$€£¥₹] ?| ?[$€£¥₹]$")
 _NEGATIVE = re.compile(r"\(([\d., ]+)\)|([\d., ]+)-")
-
-
-def is_date(text: str) -> bool:
-    """Whether `text` is a date, a time of day or both."""
-    return bool(_DATE.fullmatch(text))
-
-
-def is_blank(text: str) -> bool:
-    """Whether `text` is one of the usual ways to write that there is no value."""
-    plain = text.strip().lower()
-    return plain in _BLANKS or plain in _SPREADSHEET_ERRORS
 
 
 def is_number(text: str) -> bool:
@@ -105,7 +82,8 @@ class Numerals:
                         "--decimal ,"
                     )
 
-    def _one(self, text: str) -> float | str:
+    def one(self, text: str) -> float | str:
+        """A cell's value, by the mark that is known so far."""
         mark = self.mark or "."
         number = _read(text, mark)
         if number is None:
@@ -121,7 +99,7 @@ class Numerals:
                     return list(map(float, plain))
             except ValueError:
                 pass
-        meaning = {text: self._one(text) for text in set(cells)}
+        meaning = {text: self.one(text) for text in set(cells)}
         return list(map(meaning.__getitem__, cells))
 
 

@@ -10,8 +10,7 @@ from streamproc.arrays import Float64s
 from streamproc.errors import StreamprocError
 from streamproc.files.chunks import Chunk
 from streamproc.files.notes import Notes
-from streamproc.files.spelling import is_blank
-from streamproc.records.values import cell, in_millis, millis, quoted
+from streamproc.records.values import cell, in_millis, is_blank, millis, quoted
 
 _EARLIEST = 1e8
 """1973, in seconds. A recording whose first time is smaller counts in a unit of its own."""

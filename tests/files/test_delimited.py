@@ -95,7 +95,7 @@ def test_formatted_cell_is_its_number(read, written, number):
 
 def test_logger_file_with_semicolons_and_a_mark_for_missing(read):
     text = "Date;Time;CO(GT);NOx;state;;,,\n"
-    text += "".join(f"10/03/2004;{h}.00.00;2,{h};-200;{'ab'[h % 2]};;\n" for h in range(10, 20))
+    text += "".join(f"10/03/2004;{h}:00:00;2,{h};-200;{'ab'[h % 2]};;\n" for h in range(10, 20))
     rows, notes = read(text + ";;;;;;\n" * 4, settings={"features": {"missing": -200}})
     assert rows == [{"CO(GT)": float(f"2.{h}"), "label": "ab"[h % 2]} for h in range(10, 20)]
     assert "skipped as empty (4 lines: 12, 13, 14, 15)" in notes
@@ -152,6 +152,56 @@ def test_class_may_be_named_as_its_column_is(read):
 def test_columns_may_be_aligned_with_spaces(read):
     rows = read("x  y   label\n1.0   2 a\n 3.5  4 b\n5 6 a\n").rows
     assert rows[1] == {"x": 3.5, "y": 4, "label": "b"}
+
+
+@pytest.mark.parametrize("size", [3, 4096])
+@pytest.mark.parametrize(
+    "last", ["sum,3.5,a", "summer,3.5,a", "Total,3.5,1", "sum,3.5,", "total,0,0", "SUM,55,a"]
+)
+def test_last_row_that_only_starts_as_totals_do_is_read(read, monkeypatch, last, size):
+    monkeypatch.setattr(delimited, "rows_at_a_time", lambda _: size)
+    rows, notes = read("op,x,label\n" + "".join(f"mean,{i},{i % 2}\n" for i in range(11)) + last)
+    assert (len(rows), rows[-1]["op"]) == (12, last.partition(",")[0])
+    assert "totals" not in notes
+
+
+@pytest.mark.parametrize("size", [3, 4096])
+@pytest.mark.parametrize("last", ["Total;60,5;5", "Sum:;60,5;", "Grand total;5,5;5", "total;-;5"])
+def test_last_row_that_holds_the_sums_is_skipped(read, monkeypatch, last, size):
+    monkeypatch.setattr(delimited, "rows_at_a_time", lambda _: size)
+    rows, notes = read("op;x;label\n" + "".join(f"cut;{i},5;{i % 2}\n" for i in range(11)) + last)
+    assert len(rows) == 11
+    assert "row of totals (line 13)" in notes
+
+
+COLUMNS = {
+    "whole": lambda row: row % 7 - 1,
+    "fraction": lambda row: row * 37 % 11 / 4,
+    "failed at first": lambda row: row % 5 if row else "ERR",
+    "date": lambda row: f"02/03/2026 10:{row:02}:00",
+    "class": lambda row: "ab"[row % 2],
+    "ID": lambda row: f"part {row}",
+    "rare at first": lambda row: "ok" if row else "failed",
+}
+
+
+@given(st.lists(st.sampled_from(sorted(COLUMNS)), min_size=1, max_size=3), st.sampled_from(",; \t"))
+def test_file_without_a_header_loses_no_row(tmp_path_factory, kinds, separator):
+    # With nothing else to go by, `-1,ERR` may as well be a header.
+    kinds = ["whole", *kinds, *["class"] * ("failed at first" in kinds)]
+    table = [{at: COLUMNS[kind](row) for at, kind in enumerate(kinds)} for row in range(40)]
+    text = as_csv(table, separator).partition("\n")[2]
+    path = saved(tmp_path_factory.getbasetemp() / "bare.csv", text)
+    labels = [row["label"] for row in tables.read(path, label="1").rows]
+    assert labels == [str(row[0]) for row in table]
+
+
+@pytest.mark.parametrize("classes", ["ab", "01"])
+@pytest.mark.parametrize("header", ["400,410,verdict", "0,1,label", "2,1,0,verdict"])
+def test_names_may_be_wavelengths_or_positions(read, header, classes):
+    *names, _ = header.split(",")
+    body = "".join(f"{i % 3}," * len(names) + f"{classes[i % 2]}\n" for i in range(30))
+    assert list(read(f"{header}\n{body}").rows[0]) == [*names, "label"]
 
 
 def test_first_row_of_failed_readings_is_not_taken_for_units(read):

@@ -1,9 +1,14 @@
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from streamproc.config import Settings
 from streamproc.errors import StreamprocError
 from streamproc.files import delimited
+from streamproc.kafka.codecs import Codecs
+from testbed.messages import decode
 from tests.files import tables
 from tests.files.tables import as_csv, saved
 
@@ -58,6 +63,41 @@ def test_date_is_no_feature_however_it_is_spelled(read, date):
     assert "'x' holds dates" in notes
 
 
+@pytest.mark.parametrize("name", ["when", "Date", "StartDate", "date time", "measured_at", "Time"])
+def test_spreadsheet_s_day_numbers_are_no_feature(read, name):
+    rows, notes = read(f"{name},x,label\n46083.25,1,a\n46083.5,2,b\n")
+    assert rows[0] == {"x": 1, "label": "a"}
+    assert f"{name!r} holds dates" in notes
+
+
+@pytest.mark.parametrize(("step", "is_noted"), [(1, True), (17, False)])
+def test_under_another_name_they_are_a_feature_and_are_noted_if_they_rise(read, step, is_noted):
+    rows, notes = read(column([46083 + i * step % 40 / 24 for i in range(40)]))
+    assert rows[0]["x"] == 46083
+    assert ("'x' is a feature, though it rises" in notes) == is_noted
+
+
+def test_date_among_other_values_is_missing_as_in_a_message(read):
+    rows, notes = read(column(["2024-03-01", "never", "2024-03-02", "soon"]), header=1)
+    assert [row.get("x") for row in rows] == [None, "never", None, "soon"]
+    assert "the dates or times in column 'x' are read as missing" in notes
+
+
+LABELS = ["True", "FALSE", "true", " 1.0", "2,0", "NA", "n/a", "?", "#N/A", "None", "Worn"]
+
+
+@pytest.mark.parametrize("mapping", [{}, {"missing": ["none"]}])
+def test_label_has_one_reading_in_a_file_and_in_a_message(read, mapping):
+    settings = {"labels": mapping}
+    rows, notes = read(as_csv([{"x": 1, "label": each} for each in LABELS]), settings=settings)
+    payloads = [json.dumps({"id": at, "label": each}).encode() for at, each in enumerate(LABELS)]
+    decoded = decode("labels", payloads, Codecs(Settings(**settings)))
+    live = dict(zip(decoded.origin.tolist(), decoded.columns.classes.texts(), strict=True))
+    assert [row.get("label") for row in rows] == [live.get(at) for at in range(len(LABELS))]
+    assert [row["label"] for row in rows[:3]] == ["true", "false", "true"]
+    assert ("'NA' means no label, since labels.missing" in notes) == (not mapping)
+
+
 def test_text_among_numbers_is_missing_and_named(read):
     rows, notes = read(column(["NA", 1, "ERR", 2, 3, 4, 5, 6]))
     assert [row.get("x") for row in rows[:4]] == [None, 1, None, 2]
@@ -95,6 +135,39 @@ def test_files_interleave_row_by_row_as_streams(tmp_path, monkeypatch):
         {"x": 0, "y": "u", "label": "b", "stream": "south"},
     ]
     assert {row["stream"] for row in tables.read(north, north).rows} == {"north#1", "north#2"}
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "cause"),
+    [
+        ("vib,fault\n1,a\n", "vib,shift\n1,early\n", "'fault' in the first .* 'shift' here"),
+        ("vib,fault\n1,a\n", '{"vib": 1, "label": "a"}', "'fault' in the first .* 'label' here"),
+        ("1,2,0\n" * 3, "1,2,3,0\n" * 3, "'3' in the first .* '4' here"),
+    ],
+    ids=["other header", "other format", "no headers"],
+)
+def test_file_that_lacks_the_first_one_s_label_is_refused(tmp_path, first, second, cause):
+    with pytest.raises(StreamprocError, match=f"second: .*{cause}"):
+        tables.read(saved(tmp_path / "first", first), saved(tmp_path / "second", second))
+
+
+@pytest.mark.parametrize(
+    "features", [{"exclude": "Lot"}, {"include": ["Vib", "Mode"]}], ids=["exclude", "include"]
+)
+def test_column_is_one_feature_however_each_file_spells_it(tmp_path, features):
+    north = saved(tmp_path / "north.csv", "Vib,Mode,Lot,Fault\n1,cut,7,a\n")
+    south = saved(tmp_path / "south.jsonl", '{"FAULT": "b", "vib ": 2, "mode": "idle", "lot": 8}')
+    rows, notes = tables.read(north, south, settings={"features": features})
+    assert rows[1] == {"Vib": 2, "Mode": "idle", "label": "b", "stream": "south"}
+    assert notes == ""
+
+
+def test_columns_of_one_file_stay_apart_and_those_that_a_file_lacks_are_named(tmp_path):
+    north = saved(tmp_path / "north.csv", "T,t,state\n1,2,a\n")
+    south = saved(tmp_path / "south.csv", "t,state\n3,b\n")
+    rows, notes = tables.read(north, south)
+    assert [(row.get("T"), row["t"]) for row in rows] == [(1, 2), (None, 3)]
+    assert notes == f"{south}: lacks features that others have: 'T'"
 
 
 @pytest.mark.parametrize("setting", ["include", "exclude"])
