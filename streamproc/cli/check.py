@@ -15,14 +15,17 @@ if TYPE_CHECKING:
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 _MARGIN = 19
+_COMPILING = "Compiling the models, which `run` then finds ready. This takes about a minute."
 
 
-@options.with_settings(**options.KAFKA, model=options.Model, shards=options.Shards)
+@options.with_settings(
+    **options.KAFKA, model=options.Model, balance=options.Balance, shards=options.Shards
+)
 def check(settings: "Settings") -> None:
-    """Sample the topics, write nothing, and say what `run` would do with them."""
+    """Try the app on a sample of its topics, write nothing, and say what it would learn."""
     from streamproc.kafka import preflight
 
-    report = preflight.check(settings)
+    report = preflight.check(settings, on_compiling=lambda: echo(_COMPILING, err=True))
     # In a pipe, a finding stays on one line, for grep.
     width = max(shutil.get_terminal_size().columns - _MARGIN, 40) if sys.stdout.isatty() else 10**6
     for level, subject, text in report.findings:
@@ -33,3 +36,5 @@ def check(settings: "Settings") -> None:
     if not report.would_work:
         raise StreamprocError("the app would not work with these settings; see the problems above")
     echo("\nNothing was found that would stop the app.")
+    if not report.learned:
+        echo("But no label was learned, so little is shown. Check again when labels have come.")

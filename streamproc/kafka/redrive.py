@@ -19,6 +19,7 @@ from confluent_kafka.admin import AdminClient
 from streamproc.config import Settings
 from streamproc.errors import StreamprocError
 from streamproc.kafka import dead_letters as headers
+from streamproc.kafka.causes import kind_of
 from streamproc.kafka.clients import client_config, connect
 from streamproc.kafka.spans import Span, read, reader, retained
 from streamproc.kafka.topics import TIMEOUT
@@ -33,7 +34,7 @@ _PRODUCER: dict[str, Any] = {"retry.backoff.ms": 10, "compression.type": "gzip"}
 
 @dataclass
 class Kind:
-    """The dead letters from one topic with one cause, but for the numbers or the name in it."""
+    """The dead letters from one topic with one cause, but for the place or the name in it."""
 
     topic: str
     cause: str
@@ -63,7 +64,7 @@ def summarise(settings: Settings) -> list[Kind]:
             for letter in chunk:
                 facts, time = _facts(letter), letter.timestamp()[1]
                 topic, cause = facts.get(headers.TOPIC, "?"), facts.get(headers.CAUSE, "?")
-                key = topic, headers.kind_of(cause)
+                key = topic, kind_of(cause)
                 if key not in kinds and len(kinds) >= MOST_KINDS:
                     key = topic, cause = "(any)", "other causes"
                 if key not in kinds:

@@ -1,9 +1,12 @@
 import pytest
 from confluent_kafka.admin import AdminClient
+from hypothesis import given
+from hypothesis import strategies as st
 
 from streamproc import limits
 from streamproc.errors import StreamprocError
 from streamproc.kafka import redrive
+from streamproc.kafka.causes import kind_of
 from streamproc.kafka.clients import LARGEST_MESSAGE
 from streamproc.kafka.dead_letters import CAUSE, CUT, dead_letter
 from testbed.app import App
@@ -46,7 +49,24 @@ def test_a_dead_letter_keeps_the_bytes_and_names_its_cause_and_origin(app):
 
     summary = command(app, "dead-letters", "summary").stdout.splitlines()
     assert summary[0].endswith(": 4")
-    assert summary[2].split()[:7] == ["2", "from", f"{app.features}:", "it", "is", "not", "JSON:"]
+    assert sum(f"1  from {app.features}: it is not JSON:" in line for line in summary) == 2
+
+
+def test_the_summary_gives_each_cause_with_its_own_count(brokers):
+    app = App(brokers)
+    app.send((app.features, each) for each in (b'{"a": 1} x', b'{"a": 1', b'{"a": 1, "b": 2'))
+    app.run()
+    summary = command(app, "dead-letters", "summary").stdout
+    assert f"2  from {app.features}: it is not JSON: EOF while parsing" in summary
+    assert f"1  from {app.features}: it is not JSON: trailing characters" in summary
+
+
+@given(st.text(), st.text())
+def test_names_past_one_limit_have_one_cause(one, other):
+    def kind(what, name):
+        return kind_of(f"{what} {name!r} is past the limit of 256")
+
+    assert kind("class", one) == kind("class", other) != kind("stream", other)
 
 
 def test_resending_moves_each_message_back_once_even_after_a_crash(app, monkeypatch):

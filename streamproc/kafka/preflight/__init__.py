@@ -1,7 +1,8 @@
-"""What an app would make of its topics, found out without writing anything."""
+"""What an app would make of its topics, found out by a trial that writes nothing."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from difflib import get_close_matches
+from threading import Timer
 from typing import NamedTuple
 
 from confluent_kafka import KafkaException
@@ -10,57 +11,73 @@ from confluent_kafka.admin import AdminClient, ConfigResource
 from streamproc.config import Settings
 from streamproc.kafka import topology
 from streamproc.kafka.clients import connect
-from streamproc.kafka.codecs import Codecs
-from streamproc.kafka.preflight import contents, joining
+from streamproc.kafka.preflight import stored
+from streamproc.kafka.preflight.examination import Examination
 from streamproc.kafka.preflight.finding import Finding, Level
 from streamproc.kafka.preflight.proposal import propose
-from streamproc.kafka.preflight.sample import take_sample
-from streamproc.kafka.spans import reader, retained
+from streamproc.kafka.preflight.trial import TrialFailed
+from streamproc.kafka.reading import merge
+from streamproc.kafka.spans import reader
 from streamproc.kafka.topics import TIMEOUT, partition_counts
 from streamproc.kafka.worker import Worker
+from streamproc.warming import warm_up
+
+_SECONDS_TO_LOAD = 3
+"""Kernels that take longer than this are being compiled."""
 
 
 class Report(NamedTuple):
     findings: list[Finding]
-    proposal: str
+    proposal: str = ""
     """Settings, as TOML, under which the messages would be read better; or nothing."""
+    learned: int = 0
+    """How many labels the trial learned."""
 
     @property
     def would_work(self) -> bool:
         return all(finding.level != Level.PROBLEM for finding in self.findings)
 
 
-def check(settings: Settings) -> Report:
-    """Sample the newest labels, look for their events, and say what `run` would do."""
+def check(settings: Settings, on_compiling: Callable[[], object] = lambda: None) -> Report:
+    """Run a sample of the topics through the pipeline, and say what `run` would do."""
     Worker(settings)  # Refuses the settings that `run` would refuse.
-    codecs = Codecs(settings)
     admin = connect(settings)
     inputs = topology.inputs(settings)
     topics = topology.describe(admin, [*inputs, settings.state_topic])
     if missing := [name for name in inputs if name not in topics]:
         others = partition_counts(admin).keys() - set(inputs)
-        return Report([_missing(name, others) for name in missing], "")
+        return Report([_missing(name, others) for name in missing])
 
-    counts = {name: topics[name].partitions for name in inputs}
-    shards = settings.shards or 1
-    if state := topics.get(settings.state_topic):
-        shards = state.partitions
+    _compile(settings, on_compiling)
+    if settings.state_topic in topics:
+        app = stored.compare(settings)
+    else:
+        app = stored.Stored(settings.model_copy(update={"shards": settings.shards or 1}))
+    findings = [*app.findings]
     with reader(settings, settings.app) as consumer:
-        sample = take_sample(consumer, codecs, retained(consumer, counts), settings.labels_topic)
-    findings = [
-        *contents.messages(sample),
-        *contents.features(sample),
-        *contents.patterns(sample, settings),
-        *contents.streams(sample),
-        *contents.classes(sample),
-        *contents.leaks(sample),
-        *joining.ids(sample),
-        *joining.matches(sample),
-        *joining.delay(sample, settings, _retention(admin, settings.features_topic)),
-        *joining.memory(sample, settings, shards),
-        *joining.partitions(sample, settings, counts, shards),
-    ]
-    return Report(findings, propose(sample, settings))
+        try:
+            examination = Examination(consumer, topology.Topology(app.settings, topics))
+            findings += examination.findings(app, _retention(admin, settings.features_topic))
+            proposal = propose(examination)
+        except TrialFailed as failure:
+            text = f"The pipeline fails on the sample, with {failure}. Fix or change the model."
+            return Report([*findings, Finding(Level.PROBLEM, "Learning", text)])
+    report = Report(findings, proposal.toml(), examination.trial.learned)
+    if report.would_work and proposal.joined > 20 * max(examination.joined, 1):
+        text = f"{examination.joined:,} labels join, and {proposal.joined:,} would as proposed."
+        findings.append(Finding(Level.PROBLEM, "Join", text))
+    return report
+
+
+def _compile(settings: Settings, on_compiling: Callable[[], object]) -> None:
+    """Ahead of the trial, whose cost is measured."""
+    notice = Timer(_SECONDS_TO_LOAD, on_compiling)
+    notice.start()
+    try:
+        warm_up(settings)
+        merge.warm_up()
+    finally:
+        notice.cancel()
 
 
 def _missing(name: str, others: Iterable[str]) -> Finding:

@@ -1,64 +1,162 @@
-"""What the messages hold: features, classes, and features that give the class away."""
+"""What the messages hold: features, streams, and features that give the class away."""
 
+import base64
+import binascii
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
 
 import numpy as np
 
 from streamproc import limits
 from streamproc.arrays import Float64s
 from streamproc.config import Settings
-from streamproc.files.spelling import is_date, is_number
+from streamproc.files.spelling import is_number
+from streamproc.kafka.causes import kind_of
 from streamproc.kafka.codecs import parser
 from streamproc.kafka.preflight.finding import Finding, Level, by_share, listed, percent
 from streamproc.kafka.preflight.sample import Sample
-from streamproc.records.batch import ABSENT
+from streamproc.kafka.preflight.trial import Trial
+from streamproc.records.batch import ABSENT, Events
 from streamproc.records.leaks import giveaways
 from streamproc.records.paths import paths_in, unmatched
 from streamproc.records.rows import Rows
-from streamproc.records.values import quoted
+from streamproc.records.values import IN_MILLIS, quoted
 
-_ENOUGH = 100
+ENOUGH = 100
 """Rows, below which a pattern may be chance."""
+_NEAR = 5 * 365 * 86_400_000
+"""Milliseconds. A number that, as a time since 1970, is this near its event's may be a time."""
+_LONGEST_DECIMAL = 16
+"""Bytes, which hold the 38 digits that databases allow."""
+
+
+class Flaw(Enum):
+    TIME = auto()
+    SPELLED = auto()
+    EMBEDDED = auto()
+    BASE64 = auto()
+    UNIQUE = auto()
+    MIXED = auto()
+    CONSTANT = auto()
+
+
 _ADVICE = {
-    "time": "These look like times, which no later event repeats: {}. Add to features.exclude.",
-    "spelled": (
-        "Numbers with a decimal comma, a thousands separator or a sign such as % are not read as "
-        "numbers: {}. Have the producer send them as JSON numbers."
+    Flaw.TIME: "These look like times, which no later event repeats: {}.",
+    Flaw.SPELLED: (
+        "Numbers with a decimal comma, a thousands separator or a sign such as % are read as "
+        'text: {}. For the comma, set features.decimal = ",". Otherwise have the producer send '
+        "JSON numbers."
     ),
-    "mixed": "Text among numbers counts as missing: {}. See features.missing.",
-    "unique": "Too many values to learn from: {}. Add to features.exclude.",
+    Flaw.EMBEDDED: "JSON inside a string is read as text: {}. Name the field in features.root.",
+    Flaw.BASE64: (
+        "These look like Kafka Connect's decimals, in base64 without their schema: {}. On the "
+        "connector, set value.converter.decimal.format=NUMERIC, or "
+        "value.converter.schemas.enable=true."
+    ),
+    Flaw.UNIQUE: "Too many values to learn from: {}.",
+    Flaw.MIXED: "Text among numbers counts as missing: {}. See features.missing.",
 }
 
 
-def messages(sample: Sample) -> Iterator[Finding]:
-    for subject, side in (("Events", sample.events), ("Labels", sample.labels)):
-        if not side.messages:
+class Field(NamedTuple):
+    """What one feature held."""
+
+    numbers: int
+    texts: Counter[str]
+    flaw: Flaw | None
+
+    @property
+    def usual(self) -> str:
+        return self.texts.most_common(1)[0][0] if self.texts else ""
+
+    @property
+    def is_usable(self) -> bool:
+        """Misread numbers are still of use as categories, if they have few values."""
+        is_misread = self.flaw in (Flaw.SPELLED, Flaw.EMBEDDED, Flaw.BASE64)
+        return self.flaw in (None, Flaw.MIXED) or (is_misread and not _are_unique(self.texts))
+
+
+def fields_of(events: Events) -> dict[str, Field]:
+    """The features that have a value, by name."""
+    numbers = dict(zip(events.fields, events.numbers.T, strict=True))
+    fields = {}
+    for name in sorted({*numbers, *events.texts}):
+        column = numbers.get(name, np.full(len(events.times), np.nan))
+        texts = Counter(filter(None, events.texts[name].texts() if name in events.texts else ()))
+        if (count := int(np.count_nonzero(~np.isnan(column)))) or texts:
+            fields[name] = Field(count, texts, _flaw(column, texts, events))
+    return fields
+
+
+def _flaw(column: Float64s, texts: Counter[str], events: Events) -> Flaw | None:
+    numbers, rows = column[~np.isnan(column)], len(column)
+    sizes = column.clip(0, 1e30)
+    times = sum(np.count_nonzero(abs(sizes * unit - events.times) < _NEAR) for unit in IN_MILLIS)
+    usual = texts.most_common(1)[0][0] if texts else ""
+    if times > 0.9 * (len(numbers) + texts.total()):
+        return Flaw.TIME
+    if is_number(usual):
+        return Flaw.SPELLED
+    if len(numbers) >= texts.total() > 0:
+        return Flaw.MIXED
+    if usual.startswith("{") and usual.endswith("}"):
+        return Flaw.EMBEDDED
+    if _are_decimals(texts):
+        return Flaw.BASE64
+    if _are_unique(texts):
+        return Flaw.UNIQUE
+    values = len(texts) + len(np.unique(numbers))
+    is_always_there = len(numbers) + texts.total() == rows
+    return Flaw.CONSTANT if rows >= ENOUGH and values == 1 and is_always_there else None
+
+
+def _are_unique(texts: Counter[str]) -> bool:
+    return len(texts) > min(max(ENOUGH, texts.total() / 2), limits.CATEGORIES)
+
+
+def _are_decimals(texts: Counter[str]) -> bool:
+    """Whether all are a few bytes in base64. Any four letters are, so some must show it."""
+    try:
+        sizes = [len(base64.b64decode(text, validate=True)) for text in texts]
+    except (binascii.Error, ValueError):
+        return False
+    is_marked = any(mark in text for text in texts for mark in "=+")
+    return is_marked and max(sizes) <= _LONGEST_DECIMAL
+
+
+def messages(sample: Sample, trial: Trial) -> Iterator[Finding]:
+    sides = (
+        ("Events", sample.events, trial.refused_events),
+        ("Labels", sample.labels, trial.refused_labels),
+    )
+    for subject, side, refused in sides:
+        count, rows = len(side.newest), side.newest_rows
+        if not count:
             yield Finding(Level.WARNING, subject, "There are no messages to check yet.")
             continue
-        skipped = f", and {side.skipped:,} are skipped as deletions" if side.skipped else ""
-        text = (
-            f"The newest {side.messages:,} messages hold {side.rows:,} {subject.lower()}{skipped}."
-        )
-        if side.rows or not side.rejected:
-            yield Finding(Level.OK if side.rows else Level.PROBLEM, subject, text)
-        level = by_share(side.rejected.total() / side.messages)
-        for kind, count in side.rejected.most_common(3):
-            share = percent(count / side.messages)
-            text = f"{share} would be dead letters: {side.examples[kind]}."
-            yield Finding(level, subject, text)
-            level = Level.WARNING
+        skipped = sum(at < count for at in side.decoded.skipped)
+        text = f"The newest {count:,} messages hold {rows:,} {subject.lower()}"
+        text += f", and {skipped:,} are skipped as deleted or blank." if skipped else "."
+        if rows or not side.rejected:
+            yield Finding(Level.OK if rows else Level.PROBLEM, subject, text)
+        yield from _dead_letters(subject, side.rejected, count)
+        yield from _dead_letters(subject, refused, len(side.ids))
 
 
-def features(sample: Sample) -> Iterator[Finding]:
-    rows, fields = len(sample.ids), dict(sorted(sample.fields.items()))
-    if not rows:
-        return
-    if not fields:
+def _dead_letters(subject: str, causes: Sequence[str], among: int) -> Iterator[Finding]:
+    examples = {kind_of(cause): cause for cause in reversed(causes)}
+    for rank, (kind, count) in enumerate(Counter(map(kind_of, causes)).most_common(3)):
+        level = Level.WARNING if rank else by_share(len(causes) / among)
+        text = f"{percent(count / among)} would be dead letters: {examples[kind]}."
+        yield Finding(level, subject, text)
+
+
+def features(sample: Sample, fields: dict[str, Field]) -> Iterator[Finding]:
+    rows = len(sample.events.ids)
+    if rows and not fields:
         text = "No field is a feature. Check features.include, features.exclude and features.root."
-        yield Finding(Level.PROBLEM, "Features", text)
-    if len(fields) > limits.FEATURES:
-        text = f"There are over {limits.FEATURES:,}, the limit. Choose with features.include."
         yield Finding(Level.PROBLEM, "Features", text)
     numeric, textual = [], []
     for name, field in fields.items():
@@ -74,28 +172,30 @@ def features(sample: Sample) -> Iterator[Finding]:
     for kind, names in (("Numbers", numeric), ("Text, read as categories", textual)):
         if names:
             yield Finding(Level.OK, "Features", f"{kind}, {len(names):,}: {listed(names)}.")
-    yield from _odd_features(sample)
+    if dates := sample.events.decoded.dates:
+        text = f"Dates and times written as text are left out: {listed(map(quoted, dates))}."
+        yield Finding(Level.OK, "Features", text)
+    yield from _flaws(fields)
 
 
-def _odd_features(sample: Sample) -> Iterator[Finding]:
-    odd: dict[str, list[str]] = {kind: [] for kind in _ADVICE}
-    for name, field in sorted(sample.fields.items()):
-        texts = field.texts.total()
-        usual = field.texts.most_common(1)[0][0] if texts else ""
-        example = f"{quoted(name)} (such as {quoted(usual)})"
-        if field.times > 0.9 * (field.numbers + texts) or (
-            texts > field.numbers and is_date(usual)
-        ):
-            odd["time"].append(quoted(name))
-        elif is_number(usual):
-            odd["spelled"].append(example)
-        elif field.numbers >= texts > 0:
-            odd["mixed"].append(example)
-        elif len(field.texts) > min(max(_ENOUGH, texts / 2), limits.CATEGORIES):
-            odd["unique"].append(quoted(name))
-    for kind, names in odd.items():
+def _flaws(fields: dict[str, Field]) -> Iterator[Finding]:
+    has_data = any(field.is_usable for field in fields.values())
+    for flaw, advice in _ADVICE.items():
+        is_useless = flaw in (Flaw.TIME, Flaw.UNIQUE)
+        names = [
+            quoted(name) + ("" if is_useless else f" (such as {quoted(field.usual)})")
+            for name, field in fields.items()
+            if field.flaw == flaw
+        ]
         if names:
-            yield Finding(Level.WARNING, "Features", _ADVICE[kind].format(listed(names)))
+            step = " Add to features.exclude." if is_useless and has_data else ""
+            yield Finding(Level.WARNING, "Features", advice.format(listed(names)) + step)
+    if fields and not has_data:
+        text = (
+            "No feature can be learned from: each is constant, a time, or text that hardly "
+            "repeats. Check features.root and features.include, and how readings are written."
+        )
+        yield Finding(Level.PROBLEM, "Features", text)
 
 
 def patterns(sample: Sample, settings: Settings) -> Iterator[Finding]:
@@ -108,65 +208,40 @@ def patterns(sample: Sample, settings: Settings) -> Iterator[Finding]:
 
 
 def streams(sample: Sample) -> Iterator[Finding]:
-    count, rows = len(sample.streams), len(sample.ids)
-    if rows >= _ENOUGH and count > 0.9 * rows:
+    names, rows = set(sample.events.columns.streams.texts()), len(sample.events.ids)
+    if rows >= ENOUGH and len(names) > 0.9 * rows:
         text = (
-            f"{rows:,} events name {count:,} streams, and a shard takes {limits.STREAMS:,}. "
+            f"{rows:,} events name {len(names):,} streams, and a shard takes {limits.STREAMS:,}. "
             "Check that features.stream is not an ID."
         )
         yield Finding(Level.WARNING, "Streams", text)
     elif rows:
-        names = listed(map(quoted, sorted(map(str, sample.streams))), most=5)
-        yield Finding(Level.OK, "Streams", f"{count:,}: {names}.")
+        shown = listed(map(quoted, sorted(map(str, names))), most=5)
+        yield Finding(Level.OK, "Streams", f"{len(names):,}: {shown}.")
 
 
-def classes(sample: Sample) -> Iterator[Finding]:
-    counts = Counter(label.name for label in sample.by_id.values())
-    if not counts:
-        return
-    total = counts.total()
-    if len(counts) > limits.CLASSES or (total >= _ENOUGH and len(counts) > 0.9 * total):
-        text = (
-            f"{total:,} labels have {len(counts):,} different values, and the limit is "
-            f"{limits.CLASSES} classes. Check that labels.label is not an ID or a measurement."
-        )
-        yield Finding(Level.PROBLEM, "Classes", text)
-        return
-    shares = [f"{quoted(name)} {percent(count / total)}" for name, count in counts.most_common()]
-    yield Finding(Level.OK, "Classes", f"{len(counts)}: {listed(shares)}.")
-    if len(counts) == 1:
-        text = "Every label is the same. If only some outcomes are reported, send the others too."
-        yield Finding(Level.WARNING, "Classes", text)
-    elif max(counts.values()) > 0.9 * total:
-        text = "One class is over 90% of the labels. To catch the rare ones, run with --balance."
-        yield Finding(Level.WARNING, "Classes", text)
-
-
-def leaks(sample: Sample) -> Iterator[Finding]:
-    matches = [sample.matches[name] for _, ids in sample.labelled for name in ids]
-    order = np.argsort([match.time for match in matches], kind="stable")
-    columns = ((quoted(name), _column(sample, name)[order]) for name in sorted(sample.fields))
-    found = giveaways(columns, np.array([match.label.name for match in matches])[order])
+def leaks(sample: Sample, fields: dict[str, Field]) -> Iterator[Finding]:
+    rows, labels = sample.pairs
+    order = np.argsort(sample.events.columns.times[rows], kind="stable")
+    events = sample.events.columns.take(rows[order])
+    columns = ((quoted(name), _column(events, name)) for name in fields)
+    found = giveaways(columns, sample.labels.columns.classes.codes[labels[order]])
     if found:
-        text = (
-            f"The label follows from {listed(found)} alone. If that is only known once the "
-            "outcome is, add it to features.exclude."
-        )
+        text = f"The label follows from {listed(found)} alone. If that is only known once the "
+        if any(field.is_usable and quoted(name) not in found for name, field in fields.items()):
+            text += "outcome is, add it to features.exclude."
+        else:
+            text += "outcome is, the events need readings from before it."
         yield Finding(Level.WARNING, "Leaks", text)
     elif found is not None:
         yield Finding(Level.OK, "Leaks", "No single feature gives the label away.")
 
 
-def _column(sample: Sample, name: str) -> Float64s:
-    """One feature of the labelled events, with text as codes."""
-    codes: dict[str, int] = {}
-    parts = []
-    for events, ids in sample.labelled:
-        part = np.full(len(ids), np.nan)
-        if name in events.fields:
-            part = events.numbers[:, events.fields.index(name)]
-        if texts := events.texts.get(name):
-            coded = [codes.setdefault(text, len(codes)) for text in texts.values]
-            part = np.where(texts.codes == ABSENT, part, np.array([*coded, 0])[texts.codes])
-        parts.append(part)
-    return np.concatenate(parts)
+def _column(events: Events, name: str) -> Float64s:
+    """One feature, with text as codes."""
+    column = np.full(len(events.times), np.nan)
+    if name in events.fields:
+        column = events.numbers[:, events.fields.index(name)]
+    if texts := events.texts.get(name):
+        column = np.where(texts.codes == ABSENT, column, texts.codes)
+    return column

@@ -1,76 +1,139 @@
-"""Whether labels would find their events, in time and in memory."""
+"""Whether labels find their events, and if not, why."""
 
-from collections.abc import Iterator, Mapping
-from datetime import timedelta
+import re
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from streamproc.config import Settings
-from streamproc.join.tables import Bounds
 from streamproc.kafka.preflight.finding import Finding, Level, by_share, duration, percent
-from streamproc.kafka.preflight.sample import Sample
+from streamproc.kafka.preflight.sample import Sample, stamps
+from streamproc.kafka.preflight.trial import Trial
+from streamproc.records.values import id_text, quoted
 
-BYTES_AN_EVENT = 160
-BYTES_A_FEATURE = 14
-"""Roughly what a waiting event costs the join and the default model."""
+_NEARLY_ALL = 0.95
+_FEW = 10
+"""Labels. A new topic's first ones may be tests."""
 _NEAR_ZERO = 5
 """Milliseconds. Labels this quick were probably stamped with their event's time."""
+_SKEW = 60_000
+_VARYING = re.compile(r"[0-9a-f-]{16,}|\d+", re.IGNORECASE)
+"""The part of an ID that differs from one to the next: a UUID, a hash or a counter."""
 
 
-def repeated_share(sample: Sample) -> float:
-    return 1 - len(set(sample.ids)) / len(sample.ids) if sample.ids else 0.0
-
-
-def ids(sample: Sample) -> Iterator[Finding]:
-    if (share := repeated_share(sample)) > 0.01:
+def ids(sample: Sample, trial: Trial) -> Iterator[Finding]:
+    counts, events = trial.counts, max(len(sample.events.ids), 1)
+    # Without labels in the sample, an ID that is used again after its label would look shared.
+    if (share := counts["id_collisions"] / events) > 0.01:
+        level = Level.PROBLEM if share > 0.4 and not sample.found else Level.WARNING
         text = (
-            f"{percent(share)} of events repeat an earlier one's ID. Unless they are "
-            "redeliveries, their labels are ambiguous and not learned. See features.id."
+            f"{percent(share)} of events repeat an earlier one's ID with other values, before "
+            "its label has come. No label can tell them apart. Give each event one message, and "
+            "an ID of its own; features.id takes several fields."
         )
-        yield Finding(by_share(share), "IDs", text)
+        yield Finding(level, "IDs", text)
+    if (share := counts["events_redelivered"] / events) > 0.1:
+        text = f"{percent(share)} of events are copies of an earlier one, and get no prediction."
+        yield Finding(Level.WARNING, "IDs", text)
+    if counts["labels_corrected"] > max(counts["labels_joined"] / 2, _FEW):
+        text = (
+            f"{counts['labels_corrected']:,} labels change an earlier label of the same event. "
+            "Check that labels.id names one event."
+        )
+        yield Finding(Level.WARNING, "IDs", text)
 
 
-def matches(sample: Sample) -> Iterator[Finding]:
-    if not sample.by_id or not sample.events.rows:
+def matches(sample: Sample, timeout: int) -> Iterator[Finding]:
+    """Whether the features topics have the newest labels' events. `timeout` is in milliseconds."""
+    if not sample.sought or not sample.events.ids:
         return
-    share = len(sample.matches) / len(sample.by_id)
-    text = f"{percent(share)} of {len(sample.by_id):,} labels find their event"
-    if share >= 0.95:
+    share = 1 - len(sample.lost) / sample.sought
+    text = f"{percent(share)} of {sample.sought:,} labels find their event"
+    if share >= _NEARLY_ALL:
         yield Finding(Level.OK, "Join", f"{text}.")
-    elif not sample.is_exhaustive:
-        text += f" among the newest {sample.events.rows:,} events. Older ones were not searched."
-        yield Finding(Level.WARNING, "Join", text)
-    else:
-        lost = next(name for name in sample.by_id if name not in sample.matches)
-        text += (
-            f". A label has ID {lost[:80]!r}, and an event {sample.ids[0][:80]!r}. Check "
-            "features.id and labels.id, and that the features topic keeps events long enough."
-        )
-        yield Finding(Level.WARNING if share else Level.PROBLEM, "Join", text)
-
-
-def delay(sample: Sample, settings: Settings, retention: int | None) -> Iterator[Finding]:
-    delays = _delays(sample)
-    if not delays:
         return
-    timeout = _timeout(settings)
-    median, longest = float(np.median(delays)), max(delays)
+    if not sample.is_exhaustive:
+        text += " in the part of the features that was searched"
+    example = (
+        f"A label has ID {quoted(sample.lost[0])}, and an event {quoted(sample.events.ids[0])}"
+    )
+    level, cause = Level.WARNING, f"{example}. Check features.id and labels.id."
+    if group := _group_field(sample):
+        level = by_share(1 - share)
+        cause = (
+            f"The labels' IDs are values of the events' field {quoted(group)}. A label teaches "
+            "one event: set features.id to that field if each event has its own value, or else "
+            "send a label for each event."
+        )
+    elif sample.found:
+        if not sample.is_exhaustive:
+            cause = "The rest may be elsewhere in it."
+    elif _differ_in_form(sample.lost, sample.events.ids):
+        level = Level.PROBLEM
+    elif _may_be_gone(sample, timeout):
+        cause = (
+            "Their events may be older than any in the features topic. If so, learning starts "
+            f"when the labels of its events come. If not, the IDs differ. {cause}"
+        )
+    elif sample.is_conclusive and sample.sought >= _FEW:
+        level = Level.PROBLEM
+    yield Finding(level, "Join", f"{text}. {cause}")
+
+
+def _group_field(sample: Sample) -> str | None:
+    """A feature that holds what the labels give as IDs, such as a lot's number."""
+    events, lost = sample.events.columns, set(sample.lost)
+    values = {name: set(column.values) for name, column in events.texts.items()}
+    for name, column in zip(events.fields, events.numbers.T, strict=True):
+        whole = column[(abs(column) < 2**53) & (column == np.floor(column))]
+        values.setdefault(name, set()).update(map(id_text, np.unique(whole).tolist()))
+    # A reading may equal some IDs by chance, but not with most of its values.
+    shared = {
+        name: count
+        for name, each in values.items()
+        if (count := len(each & lost)) > max(len(each) / 2, 1) and not sample.found
+    }
+    return max(shared, key=shared.__getitem__, default=None)
+
+
+def _differ_in_form(labels: Sequence[str], events: Sequence[str]) -> bool:
+    """Whether the events' IDs follow a pattern, such as `e#`, that no label's does."""
+    forms = {_VARYING.sub("#", name) for name in events}
+    has_pattern = len(forms) <= len(events) / _FEW
+    return has_pattern and forms.isdisjoint(_VARYING.sub("#", name) for name in labels)
+
+
+def _may_be_gone(sample: Sample, timeout: int) -> bool:
+    """Whether the labels could be for events from before the features topic's oldest."""
+    if stamps(sample.labels.newest).max() - sample.oldest_event > timeout:
+        return False
+    # Counters and times sort by their length, and then as text.
+    is_earlier = max((len(name), name) for name in sample.lost) < min(
+        (len(name), name) for name in sample.events.ids
+    )
+    return sample.is_truncated or is_earlier or sample.oldest_label < sample.oldest_event - _SKEW
+
+
+def delay(sample: Sample, timeout: int, retention: int | None) -> Iterator[Finding]:
+    delays = sample.delays
+    if not len(delays):
+        return
+    median, longest = float(np.median(delays)), int(delays.max())
     kept = f", and the features topic keeps {duration(retention)}" if retention else ""
     text = (
         f"Labels come after {duration(median)} (median), and {duration(longest)} at most. "
         f"label_timeout is {duration(timeout)}{kept}."
     )
     yield Finding(Level.OK, "Delay", text)
-    if late := float(np.mean(np.greater(delays, timeout))):
+    # The trial cannot show this: its clock stops with the sample's last event.
+    if late := float(np.mean(delays > timeout)):
         text = f"{percent(late)} of labels come after their event expires. Raise label_timeout."
         yield Finding(by_share(late), "Delay", text)
-    hold = Bounds(timeout, settings.max_pending).hold_time
-    if early := float(np.mean(np.less(delays, -hold))):
+    if early := float(np.mean(delays < -_SKEW)):
         text = (
-            f"{percent(early)} of labels are stamped over {duration(hold)} before their event, "
-            "and would not be held so long. Check the clocks, features.time and labels.time."
+            f"{percent(early)} of labels are stamped over {duration(_SKEW)} before their event. "
+            "Check the clocks, features.time and labels.time."
         )
-        yield Finding(by_share(early), "Delay", text)
+        yield Finding(Level.WARNING, "Delay", text)
     if abs(median) <= _NEAR_ZERO and not sample.labels.is_replayed:
         text = (
             "That is almost no delay. If labels carry their event's time, a backlog is learned "
@@ -83,66 +146,3 @@ def delay(sample: Sample, settings: Settings, retention: int | None) -> Iterator
             "new app learns nothing from labels whose events are gone."
         )
         yield Finding(Level.WARNING, "Delay", text)
-
-
-def memory(sample: Sample, settings: Settings, shards: int) -> Iterator[Finding]:
-    """By Little's law: those that wait are the rate times the mean wait."""
-    rate = 0 if sample.events.is_replayed else sample.events.rate
-    # Labels that find no event are a fault of their own, and say nothing of how many would wait.
-    if not rate or not sample.fields or (sample.labels.messages and not sample.matches):
-        return
-    delays = _delays(sample)
-    coverage = min(sample.labels.rate / rate, 1) if delays else 0.0
-    # Two rates from short samples differ a little, and a month's timeout would magnify that.
-    coverage = 1 if coverage > 0.9 else coverage
-    timeout = _timeout(settings)
-    wait = coverage * np.clip(delays or [0], 0, timeout).mean() + (1 - coverage) * timeout
-    waiting = round(rate * wait / shards)
-    held = min(waiting, settings.max_pending) + Bounds(timeout, settings.max_pending).remembered
-    size = held * (BYTES_AN_EVENT + BYTES_A_FEATURE * len(sample.fields)) / 1e6
-    count = f"{waiting:,}" if waiting <= settings.max_pending else "the most that may"
-    text = (
-        f"At {rate * 1000:,.1f} events a second, with about {coverage:.0%} labelled, {count} "
-        f"would wait in each shard. That takes about {size:,.0f} MB a shard, beside the model."
-    )
-    yield Finding(Level.OK, "Memory", text)
-    if waiting > settings.max_pending:
-        text = (
-            f"Only a sample of {settings.max_pending:,} can wait, so some labels would not be "
-            "learned. Raise max_pending, or lower label_timeout."
-        )
-        yield Finding(Level.WARNING, "Memory", text)
-
-
-def partitions(
-    sample: Sample, settings: Settings, counts: Mapping[str, int], shards: int
-) -> Iterator[Finding]:
-    if settings.shards not in (None, shards):
-        text = f"`shards` is {settings.shards}, but the app's stored state has {shards}."
-        yield Finding(Level.PROBLEM, "Shards", text)
-    elif shards == 1:
-        yield Finding(Level.OK, "Shards", "1: one model learns from every event.")
-    else:
-        text = f"{shards}, each with a model that learns only from its own partitions."
-        yield Finding(Level.OK, "Shards", text)
-    if shards == 1 or not sample.matches:
-        return
-    found = sample.matches.values()
-    astray = sum(m.partition % shards != m.label.partition % shards for m in found) / len(found)
-    if astray:
-        text = f"`copartitioned` is not safe: {percent(astray)} of labels would miss their shard."
-        yield Finding(Level.PROBLEM if settings.copartitioned else Level.OK, "Shards", text)
-    elif len(set(counts.values())) > 1 or len(found) < 100:
-        text = "`copartitioned` may not be safe: too few labels, or unequal numbers of partitions."
-        yield Finding(Level.WARNING if settings.copartitioned else Level.OK, "Shards", text)
-    else:
-        text = f"`copartitioned` is safe: all {len(found):,} labels are in their event's shard."
-        yield Finding(Level.OK, "Shards", text)
-
-
-def _delays(sample: Sample) -> list[int]:
-    return [match.label.time - match.time for match in sample.matches.values()]
-
-
-def _timeout(settings: Settings) -> int:
-    return settings.label_timeout // timedelta(milliseconds=1)

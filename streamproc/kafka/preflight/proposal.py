@@ -1,232 +1,95 @@
-"""Settings guessed from the messages themselves, where those in force do not fit."""
+"""Settings under which the messages would be read better, each tried before it is proposed."""
 
 import re
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import combinations, permutations, product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import orjson
-from confluent_kafka import Message
 
-from streamproc import limits
 from streamproc.config import Settings
-from streamproc.kafka.codecs import Codecs, parser
-from streamproc.kafka.preflight.joining import repeated_share
-from streamproc.kafka.preflight.sample import Sample, Side
-from streamproc.records.decoded import headers_of
-from streamproc.records.documents import Document, Parser, parse_all
-from streamproc.records.flatten import is_pair
-from streamproc.records.paths import Selection
-from streamproc.records.rows import Rows
-from streamproc.records.settings import TopicMapping
-from streamproc.records.values import id_text
+from streamproc.kafka.preflight.contents import Flaw
+from streamproc.kafka.preflight.examination import Examination
+from streamproc.kafka.preflight.finding import Level
+from streamproc.kafka.preflight.guessing import Tables, guesses
 
-_ID = re.compile(r"id$|seq|key|serial|cycle", re.IGNORECASE)
-_STREAM = re.compile(r"stream|device|machine|sensor|source|host|asset", re.IGNORECASE)
-_LABEL = re.compile(r"label|class|verdict|outcome|result|status|target|fault", re.IGNORECASE)
-_MOST_SOURCES = 12
-_REPLACED = ((), ("label",), ("stream",), ("id",), ("label", "stream", "id"))
-"""The given settings that a proposal may overrule, in the order in which that is tried."""
-
-Guesses = dict[str, Any]
-Tables = dict[str, Guesses]
-Sources = tuple[str, ...]
+_DECIMAL_COMMA = re.compile(r",(?!\d{3}(\D|$))\d")
+"""A comma before three digits may separate thousands."""
 
 
-class Shape(NamedTuple):
-    """The guesses about one side, and the names that its rows hold, by source."""
+class Proposal(NamedTuple):
+    tables: Tables
+    joined: int
+    """How many labels joined in its trial."""
 
-    guesses: Guesses
-    names: dict[str, list[str]]
-
-
-def propose(sample: Sample, settings: Settings) -> str:
-    """TOML that changes as little as makes the sample readable, or nothing."""
-    events = _shape(sample.events, settings.features, settings)
-    labels = _shape(sample.labels, settings.labels, settings)
-    is_lost = not sample.matches and bool(sample.by_id) and sample.is_exhaustive
-    if is_lost or _fails(sample.events) or _fails(sample.labels) or repeated_share(sample) > 0.5:
-        _guess_ids(events, labels)
-        if stream := _likeliest(events, _STREAM, limits.STREAMS, insist=True):
-            events.guesses["stream"] = stream
-    if settings.labels.label not in labels.names:
-        for source in labels.guesses.get("id", ()):
-            del labels.names[source]
-        labels.guesses["label"] = _likeliest(labels, _LABEL, limits.CLASSES)
-    labels.guesses.pop("include", None)
-    guessed = {"features": events.guesses, "labels": labels.guesses}
-    if any("format" in each for each in guessed.values()):
-        # Nothing can be tried until the registry is known.
-        registry = {} if settings.registry.url else {"url": "http://HOST:8081"}
-        return _toml(_changes(guessed, settings, ()) | {"registry": registry})
-    for replaced in _REPLACED:
-        changes = _changes(guessed, settings, replaced)
-        if any(changes.values()) and _works(sample, settings, changes):
-            return _toml(changes)
-    return ""
+    def toml(self) -> str:
+        # JSON's strings and lists are TOML's too.
+        return "\n".join(
+            f"[{table}]\n"
+            + "".join(f"{name} = {orjson.dumps(each).decode()}\n" for name, each in values.items())
+            for table, values in self.tables.items()
+            if values
+        )
 
 
-def _changes(guessed: Tables, settings: Settings, replaced: Sequence[str]) -> Tables:
-    """The guesses that are news. Of the settings that were given, only `replaced` yield."""
-    changes: Tables = {table: {} for table in guessed}
-    for table, guesses in guessed.items():
-        mapping = getattr(settings, table)
-        for setting, guess in guesses.items():
-            value = guess[0] if isinstance(guess, tuple) and len(guess) == 1 else guess
-            if setting in mapping.model_fields_set:
-                is_news = setting in replaced and getattr(mapping, setting) not in (value, (value,))
-            else:
-                is_news = value != setting or setting not in ("id", "stream", "label")
-            if value and is_news:
-                changes[table][setting] = value
-    return changes
+def propose(present: Examination) -> Proposal:
+    """As few changes as make the sample readable and its labels join, which may be none."""
+    settings = present.settings
+    is_lost = bool(_problems(present) - {"Features"}) or not _joins_most(present)
+    chosen: tuple[Tables, Examination] | None = None
+    seen: list[Tables] = []
+    for changes in guesses(present.sample, settings, is_lost):
+        if any("format" in each for each in changes.values()):
+            # Nothing can be tried until the registry is known.
+            registry = {} if settings.registry.url else {"url": "http://HOST:8081"}
+            return Proposal(changes | {"registry": registry}, 0)
+        is_new, is_layout = changes not in seen, not seen
+        seen.append(changes)
+        if not is_new or not any(changes.values()):
+            continue
+        tried = present.under(_changed(settings, changes))
+        if _is_better(tried, present, is_layout):
+            if _joins_most(tried):
+                chosen = changes, tried
+                break
+            chosen = chosen or (changes, tried)
+    changes, tried = chosen or ({"features": {}}, present)
+    if _needs_decimal_comma(tried):
+        changes["features"]["decimal"] = ","
+    return Proposal(changes, tried.joined)
 
 
-def _works(sample: Sample, settings: Settings, changes: Tables) -> bool:
-    """Whether, with these changes, the newest messages are read and could be joined."""
+def _is_better(tried: Examination, present: Examination, is_layout: bool) -> bool:
+    """A layout is recognised, and need only do no harm. Any other guess must show a gain."""
+    has_no_features = tried.sample.events.ids and not tried.fields
+    if has_no_features or _problems(tried) - {"Features"}:
+        return False
+    if _problems(present) & {"Events", "Labels", "IDs"} or tried.joined > 1.5 * present.joined:
+        return True
+    return is_layout and tried.joined >= 0.9 * present.joined
+
+
+def _needs_decimal_comma(present: Examination) -> bool:
+    spelled = (field for field in present.fields.values() if field.flaw == Flaw.SPELLED)
+    if not any(_DECIMAL_COMMA.search(text) for field in spelled for text in field.texts):
+        return False
+    tried = present.under(_changed(present.settings, {"features": {"decimal": ","}}))
+    return _numeric(tried) > _numeric(present)
+
+
+def _numeric(examination: Examination) -> set[str]:
+    return {name for name, each in examination.fields.items() if each.numbers > each.texts.total()}
+
+
+def _problems(examination: Examination) -> set[str]:
+    return {each.subject for each in examination.of_mapping() if each.level == Level.PROBLEM}
+
+
+def _joins_most(examination: Examination) -> bool:
+    return examination.joined >= examination.sample.sought / 2
+
+
+def _changed(settings: Settings, changes: Tables) -> Settings:
     mappings = {}
     for table, changed in changes.items():
         mapping = getattr(settings, table)
-        mappings[table] = mapping.model_validate(mapping.model_dump() | changed)
-    codecs, events, labels = Codecs(settings.model_copy(update=mappings)), Side(), Side()
-    ours = events.decode(sample.events.newest, codecs.events).ids
-    theirs = labels.decode(sample.labels.newest, codecs.labels).ids
-    if _fails(events) or _fails(labels) or len(set(ours)) < len(ours) / 2:
-        return False
-    # In a longer topic, the newest labels may all belong to older events.
-    is_whole = events.messages == sample.events.messages
-    return not (is_whole and ours and theirs and set(ours).isdisjoint(theirs))
-
-
-def _fails(side: Side) -> bool:
-    return side.rejected.total() > side.messages / 2
-
-
-def _shape(side: Side, mapping: TopicMapping, settings: Settings) -> Shape:
-    payloads = [message.value() for message in side.newest]
-    if mapping.format == "json" and (framed := _format(payloads)):
-        return Shape({"format": framed}, {})
-    parse = parser(settings, mapping.format)
-    firsts = (
-        each[0] if isinstance(each, list) and each else each for each in parse_all(payloads, parse)
-    )
-    documents = [each for each in firsts if isinstance(each, dict)]
-    if not documents:
-        return Shape({}, {})
-    usual = Counter(map(tuple, documents)).most_common(1)[0][0]
-    guesses = _envelope(next(each for each in reversed(documents) if tuple(each) == usual))
-    excluded = Selection(exclude=getattr(mapping, "exclude", ()))
-    if "readings" in guesses and not excluded.enters(guesses["readings"]):
-        del guesses["readings"]
-    given = mapping.model_dump(include={"root", "readings"}, exclude_none=True)
-    layout = {name: guesses.get(name) for name in ("root", "readings")} | given
-    return Shape(guesses, _names(side.newest, TopicMapping(**layout), parse))
-
-
-def _format(payloads: Sequence[bytes | None]) -> str | None:
-    """Protobuf has a zero after the ID, for the first message of its file; JSON has a brace."""
-    marks = Counter(each[5:6] for each in payloads if each and each[0] == 0)
-    if marks.total() <= len(payloads) / 2:
-        return None
-    usual, count = marks.most_common(1)[0]
-    formats = {b"{": "json-schema", b"\0": "protobuf"}
-    return formats.get(usual, "avro") if count == marks.total() else "avro"
-
-
-def _envelope(document: Document) -> Guesses:
-    """Knows Kafka Connect, Debezium, Telegraf, CloudEvents, and a list of readings."""
-    root = []
-    if {"schema", "payload"} <= document.keys() and isinstance(document["payload"], dict):
-        root, document = ["payload"], document["payload"]
-    if {"op", "after"} <= document.keys():
-        root, document = [*root, "after"], document["after"] or {}
-    guesses: Guesses = {"root": ".".join(root)}
-    if not isinstance(document, dict):
-        return guesses
-    if {"fields", "tags"} <= document.keys():
-        guesses["include"] = ["fields"]
-    if {"specversion", "data"} <= document.keys():
-        guesses |= {"include": ["data"], "stream": "source"}
-    for name, value in document.items():
-        if (
-            isinstance(value, list)
-            and value
-            and isinstance(value[0], dict)
-            and not is_pair(value[0])
-        ):
-            guesses.setdefault("readings", name)
-    return {name: guess for name, guess in guesses.items() if guess}
-
-
-def _names(messages: list[Message], layout: TopicMapping, parse: Parser) -> dict[str, list[str]]:
-    """The sources that hold text or a whole number in nearly every row, likely IDs first."""
-    rows = Rows(messages, layout, parse, mapped=True)
-    if not rows.documents:
-        return {}
-    headers = [f"@header.{name}" for name, _ in headers_of(rows.messages[-1])]
-    sources = [*_leaves(rows.documents[-1]), "@key", *headers]
-    names: dict[str, list[str]] = {}
-    for source in sorted(sources, key=lambda each: not (_ID.search(each) or _LABEL.search(each))):
-        values = rows.values(source)
-        if sum(type(value) in (str, int, bool) for value in values) >= 0.9 * len(values):
-            names[source] = rows.each(values, id_text, source, "")
-        if len(names) == _MOST_SOURCES:
-            break
-    return names
-
-
-def _leaves(document: Document, depth: int = 1) -> Iterator[str]:
-    for name, value in document.items():
-        if isinstance(value, str | int):
-            yield name
-        elif isinstance(value, dict) and depth < limits.NESTING:
-            yield from (f"{name}.{inner}" for inner in _leaves(value, depth + 1))
-
-
-def _guess_ids(events: Shape, labels: Shape) -> None:
-    """The simplest sources that differ from row to row, and that the two sides share most."""
-    ours, theirs = _unique(events, permutations), _unique(labels, combinations)
-    pairs = list(product(ours, theirs))
-    best = max(pairs, key=lambda pair: len(ours[pair[0]] & theirs[pair[1]]), default=None)
-    if best and ours[best[0]] & theirs[best[1]]:
-        events.guesses["id"], labels.guesses["id"] = best
-        return
-    # The newest labels may all belong to older events, so go by the names.
-    for shape, unique in ((events, ours), (labels, theirs)):
-        shape.guesses["id"] = next((each for each in unique if any(map(_ID.search, each))), ())
-
-
-def _unique(
-    shape: Shape, paired: Callable[[list[str], int], Iterable[Sources]]
-) -> dict[Sources, set[str]]:
-    """The IDs that each source would give, or each pair of sources that are too little alone."""
-    found: dict[Sources, set[str]] = {}
-    rows = len(next(iter(shape.names.values()), ()))
-    for source, names in shape.names.items():
-        if len(set(names)) > 0.8 * rows:
-            found[source,] = set(names)
-    weak = sorted(source for source in shape.names if (source,) not in found)
-    joined: dict[Sources, set[str]] = {
-        pair: set(map(":".join, zip(*map(shape.names.__getitem__, pair), strict=True)))
-        for pair in paired(weak, 2)
-    }
-    return {**found, **{pair: ids for pair, ids in joined.items() if len(ids) > 0.8 * rows}}
-
-
-def _likeliest(shape: Shape, hint: re.Pattern[str], most: int, insist: bool = False) -> str | None:
-    """A source with few values: one with a likely name or, unless we insist, any that varies."""
-    counts = {source: len(set(names)) for source, names in shape.names.items()}
-    few = [s for s, n in counts.items() if n <= min(most, max(len(shape.names[s]) // 2, 2))]
-    varying = [] if insist else [source for source in few if counts[source] > 1]
-    return next(iter([*filter(hint.search, few), *varying]), None)
-
-
-def _toml(tables: Tables) -> str:
-    # JSON's strings and lists are TOML's too.
-    return "\n".join(
-        f"[{table}]\n"
-        + "".join(f"{name} = {orjson.dumps(value).decode()}\n" for name, value in values.items())
-        for table, values in tables.items()
-        if values
-    )
+        mappings[table] = mapping.model_validate(mapping.model_dump(exclude_unset=True) | changed)
+    return settings.model_copy(update=mappings)

@@ -1,181 +1,269 @@
-"""The newest labels, and the events that they belong to."""
+"""The newest events and labels, and the older events that those labels belong to."""
 
 import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple, TypeVar
+from functools import cached_property
+from typing import Generic, TypeVar
 
 import numpy as np
 from confluent_kafka import Consumer, Message
 
-from streamproc import limits
 from streamproc.arrays import Int64s
 from streamproc.kafka.codecs import Codecs
-from streamproc.kafka.dead_letters import kind_of
 from streamproc.kafka.spans import Span, read
-from streamproc.records.batch import ABSENT, Events, Labels
+from streamproc.records.batch import Events, Labels
 from streamproc.records.decoded import SEQUENCE_HEADER, Decoded, headers_of
-from streamproc.records.values import IN_MILLIS
 
 NEWEST = 5000
-"""The labels that are sampled, and the events that are described."""
-MOST_EVENTS = 2_000_000
-MOST_SECONDS = 30
+"""The newest messages of each side that are sampled."""
+MOST_LABELS = 200_000
+"""The labels whose IDs are looked for. Older ones show rare classes, and lead to old events."""
+MOST_EVENTS = 1_000_000
+MOST_SECONDS = 20
 """The search for the labels' events ends at either of these."""
-_NEAR = 5 * 365 * 86_400_000
+_MOST_BYTES = 64 * 2**20
+"""Of any one set of messages that is kept."""
+_PROBES, _PROBE_SIZE = 256, 500
+_CONVINCING = 20
+"""So many expected matches do not all fail by chance."""
 
-Columns = TypeVar("Columns")
+Columns = TypeVar("Columns", Events, Labels)
 
 
-@dataclass
-class Side:
-    """What was read from the features topics, or from the labels topic."""
+class Side(Generic[Columns]):
+    """Messages of the features topics or of the labels topic: the newest, then `older` ones."""
 
-    newest: list[Message] = field(default_factory=list)
-    messages: int = 0
-    rows: int = 0
-    skipped: int = 0
-    rejected: Counter[str] = field(default_factory=Counter)
-    """By kind of cause."""
-    examples: dict[str, str] = field(default_factory=dict)
-    times: dict[object, list[int]] = field(default_factory=lambda: defaultdict(list))
-    """Kafka's timestamps, by partition."""
-
-    def decode(
+    def __init__(
         self,
-        chunk: list[Message],
-        decoder: Callable[[Sequence[Message], Int64s], Decoded[Columns]],
-    ) -> Decoded[Columns]:
-        times = [message.timestamp()[1] for message in chunk]
-        decoded = decoder(chunk, np.array(times, np.int64))
-        self.newest += chunk[: NEWEST - len(self.newest)]
-        self.messages += len(chunk)
-        self.rows += len(decoded.ids)
-        self.skipped += len(decoded.skipped)
-        for cause in decoded.rejected.values():
-            self.rejected[kind_of(cause)] += 1
-            self.examples.setdefault(kind_of(cause), cause)
-        for message, at in zip(chunk, times, strict=True):
-            self.times[message.topic(), message.partition()].append(at)
-        return decoded
+        newest: list[Message],
+        older: list[Message],
+        decode: Callable[[Sequence[Message], Int64s], Decoded[Columns]],
+    ) -> None:
+        self.newest, self.messages = newest, newest + older
+        self.decoded: Decoded[Columns] = decode(self.messages, stamps(self.messages))
+        self.columns: Columns = self.decoded.columns
+        self.ids = self.decoded.ids
+        self.newest_rows = int(np.searchsorted(self.decoded.origin, len(newest)))
+        self.rejected = [cause for at, cause in self.decoded.rejected.items() if at < len(newest)]
+        """The causes, for the newest messages."""
 
     @property
     def is_replayed(self) -> bool:
         """`replay` keeps the records' order, but their timestamps say nothing of real time."""
         return any(SEQUENCE_HEADER in dict(headers_of(message)) for message in self.newest[:1])
 
-    @property
-    def rate(self) -> float:
-        """Rows a millisecond, without the tenth at each end, where stragglers would stretch it."""
-        messages = sum(
-            0.8 * (len(times) - 1) / max(float(np.ptp(np.quantile(times, [0.1, 0.9]))), 1)
-            for times in self.times.values()
-        )
-        return messages * self.rows / max(self.messages, 1)
+    def partitions(self) -> Int64s:
+        """Each row's."""
+        numbers = [message.partition() for message in self.messages]
+        return np.array(numbers, np.int64)[self.decoded.origin]
 
 
-@dataclass
-class Field:
-    """What one feature held."""
-
-    numbers: int = 0
-    times: int = 0
-    """The numbers that, as times since 1970, would be near their event's."""
-    texts: Counter[str] = field(default_factory=Counter)
-
-
-class Label(NamedTuple):
-    name: str
-    time: int
-    partition: int
-
-
-class Match(NamedTuple):
-    label: Label
-    time: int
-    partition: int
-    """The event's."""
-
-
-@dataclass
 class Sample:
-    events: Side = field(default_factory=Side)
-    labels: Side = field(default_factory=Side)
-    by_id: dict[str, Label] = field(default_factory=dict)
-    matches: dict[str, Match] = field(default_factory=dict)
-    labelled: list[tuple[Events, list[str]]] = field(default_factory=list)
-    """The events that matched, and their IDs."""
-    ids: list[str] = field(default_factory=list)
-    """Those of the events that `fields` and `streams` describe."""
-    fields: dict[str, Field] = field(default_factory=lambda: defaultdict(Field))
-    streams: set[str | None] = field(default_factory=set)
-    is_exhaustive: bool = True
-    """Whether a label without a match has none anywhere in the features topics."""
+    """Reads the newest labels, then events from the newest back until those labels have theirs."""
 
-    def add_labels(self, chunk: list[Message], decoded: Decoded[Labels]) -> None:
-        columns = decoded.columns
-        rows = decoded.ids, columns.classes.texts(), columns.times.tolist(), decoded.origin.tolist()
-        for name, label, at, origin in zip(*rows, strict=True):
-            self.by_id[name] = Label(str(label), at, chunk[origin].partition() or 0)
+    def __init__(
+        self, consumer: Consumer, codecs: Codecs, features: list[Span], labels: list[Span]
+    ) -> None:
+        self._consumer, self._codecs, self._features = consumer, codecs, features
+        self.classes: Counter[str] = Counter()
+        """Of all the labels that were read, which are more than those in `labels`."""
+        self.is_exhaustive = True
+        """Whether a label whose event was not found has none in the features topics."""
+        self.is_conclusive = True
+        """Whether, if labels had events in the features topics, some would have been found."""
+        self.is_truncated = any(span.start for span in features)
+        """Whether the features topics have lost their oldest events."""
+        self.oldest_event = self.oldest_label = int(time.time() * 1000)
+        """The earliest timestamps that were seen."""
+        self._labels: list[Message] = []
+        self._labels_by_id: dict[str, list[int]] = defaultdict(list)
+        """Places in `_labels`."""
+        self._wanted: set[str] = set()
+        """The newest labels' IDs."""
+        self._found: Counter[str] = Counter()
+        """How many of the sampled events have each of the labels' IDs."""
 
-    def add_events(self, chunk: list[Message], decoded: Decoded[Events]) -> None:
-        events, rows = decoded.columns, []
-        if len(self.ids) < NEWEST:
-            self._describe(events)
-            self.ids += decoded.ids
-        for row, name in enumerate(decoded.ids):
-            if name in self.by_id and name not in self.matches:
-                partition = chunk[decoded.origin[row]].partition() or 0
-                self.matches[name] = Match(self.by_id[name], int(events.times[row]), partition)
-                rows.append(row)
-        if rows:
-            self.labelled.append((events.take(np.array(rows)), [decoded.ids[row] for row in rows]))
+        newest = self._read_labels(labels)
+        self.events: Side[Events] = Side(*self._read_events(), codecs.events)
+        self.labels: Side[Labels] = Side(
+            self._labels[:newest], self._older_labels(newest), codecs.labels
+        )
+        self.lost = sorted(self._wanted - self._found.keys())
+        """The IDs of the newest labels whose events were not found."""
+        self.sought, self.found = len(self._wanted), len(self._found)
+        """How many IDs the newest labels have, and how many of all the labels' have an event."""
+        del self._labels, self._labels_by_id
 
-    def _describe(self, events: Events) -> None:
-        self.streams.update(events.streams.texts())
-        counts = np.count_nonzero(~np.isnan(events.numbers), axis=0).tolist()
-        sizes, at = events.numbers.clip(0, 1e30), events.times[:, None]
-        near = sum((abs(sizes * unit - at) < _NEAR).sum(axis=0) for unit in IN_MILLIS)
-        for name, count, times in zip(events.fields, counts, np.ravel(near).tolist(), strict=True):
-            if count and len(self.fields) <= limits.FEATURES:
-                self.fields[name].numbers += count
-                self.fields[name].times += times
-        for name, column in events.texts.items():
-            if (column.codes != ABSENT).any() and len(self.fields) <= limits.FEATURES:
-                self.fields[name].texts.update(filter(None, column.texts()))
+    @cached_property
+    def pairs(self) -> tuple[Int64s, Int64s]:
+        """The rows of the events that have an ID to themselves and a label, and of those labels."""
+        counts = Counter(self.events.ids)
+        label = {name: row for row, name in enumerate(self.labels.ids) if counts[name] == 1}
+        rows = [(row, label[name]) for row, name in enumerate(self.events.ids) if name in label]
+        events, labels = np.array(rows, np.int64).reshape(-1, 2).T
+        return events, labels
+
+    @property
+    def delays(self) -> Int64s:
+        """Of the `pairs`, in milliseconds."""
+        events, labels = self.pairs
+        return self.labels.columns.times[labels] - self.events.columns.times[events]
+
+    def _read_labels(self, spans: list[Span]) -> int:
+        """Return how many of them are the newest."""
+        newest, size = 0, 0
+        for window in _backwards(spans):
+            # Transaction markers take up offsets, so a window may hold far fewer messages.
+            is_newest = newest < NEWEST // 10
+            for chunk in read(self._consumer, window):
+                decoded = self._codecs.labels(chunk, times := stamps(chunk))
+                for name, at in zip(decoded.ids, decoded.origin.tolist(), strict=True):
+                    self._labels_by_id[name].append(len(self._labels) + at)
+                self.classes.update(filter(None, decoded.columns.classes.texts()))
+                self.oldest_label = min(self.oldest_label, int(times.min()))
+                self._labels += chunk
+                if is_newest:
+                    self._wanted.update(decoded.ids)
+                    newest = len(self._labels)
+                size += sum(map(len, chunk))
+                if size > _MOST_BYTES:
+                    break
+            if len(self._labels) >= MOST_LABELS or size > _MOST_BYTES:
+                break
+        return newest
+
+    def _read_events(self) -> tuple[list[Message], list[Message]]:
+        newest, older = _Kept(), _Kept()
+        spans, has_ids = self._features, False
+        for window in _backwards(spans):
+            for chunk in read(self._consumer, window):
+                chunk = newest.add(chunk)
+                ids = self._decoded(chunk).ids
+                has_ids |= bool(ids)
+                self._found.update(filter(self._labels_by_id.__contains__, ids))
+                if newest.is_full:
+                    break
+            spans = _before(spans, window)
+            if len(newest.messages) >= NEWEST // 10 or newest.is_full:
+                break
+        if has_ids and not self._wanted <= self._found.keys():
+            if not self._found and _size(spans) > MOST_EVENTS:
+                spans = self._probe(spans)
+            self._search(spans, older)
+        return newest.messages, older.messages
+
+    def _search(self, spans: list[Span], kept: "_Kept") -> None:
+        deadline, searched = time.monotonic() + MOST_SECONDS, 0
+        missing = len(self._wanted - self._found.keys())
+        for window in _backwards(spans):
+            for chunk in read(self._consumer, window):
+                kept.add(self._labelled(chunk))
+                searched += len(chunk)
+                if searched > MOST_EVENTS or time.monotonic() > deadline or kept.is_full:
+                    self.is_exhaustive = False
+                    self.is_conclusive &= _size(spans) > MOST_EVENTS
+                    return
+            before, missing = missing, len(self._wanted - self._found.keys())
+            # A few labels never have an event, and are not worth the whole topic.
+            if not missing or before == missing < len(self._wanted) / 20:
+                return
+
+    def _labelled(self, chunk: list[Message]) -> list[Message]:
+        """The messages of the newest labels' events, and of others while those are few."""
+        decoded, places = self._decoded(chunk), []
+        for name, at in zip(decoded.ids, decoded.origin.tolist(), strict=True):
+            if name in self._labels_by_id and (
+                name in self._wanted or name in self._found or len(self._found) < NEWEST
+            ):
+                self._found[name] += 1
+                places.append(at)
+        return [chunk[at] for at in dict.fromkeys(places)]
+
+    def _probe(self, spans: list[Span]) -> list[Span]:
+        """Cut topics that are too long to search, just after the newest place that has labels.
+
+        The labels that were read cover a stretch of events that is wider than the gap between
+        two probes, however late they came.
+        """
+        spans = [span for span in spans if span.start < span.end]
+        deadline = time.monotonic() + MOST_SECONDS
+        self.is_exhaustive = False
+        for step in range(1, _PROBES + 1):
+            span = spans[step % len(spans)]
+            start = _offset_at(span, 1 - step / _PROBES)
+            probe = span._replace(start=start, end=min(start + _PROBE_SIZE, span.end))
+            ids = [name for c in read(self._consumer, [probe]) for name in self._decoded(c).ids]
+            if any(name in self._labels_by_id for name in ids):
+                share = min(1 - (step - 3) / _PROBES, 1)
+                return [span._replace(end=_offset_at(span, share)) for span in spans]
+            if time.monotonic() > deadline:
+                break
+        labels, size = len(self._labels_by_id), _size(spans)
+        expected = labels * _PROBES * _PROBE_SIZE / size
+        self.is_conclusive = step == _PROBES and expected > _CONVINCING and labels * _PROBES > size
+        # Labels that are few slip between the probes, and may well be for recent events.
+        return [] if self.is_conclusive else spans
+
+    def _decoded(self, chunk: list[Message]) -> Decoded[Events]:
+        times = stamps(chunk)
+        self.oldest_event = int(times.min(initial=self.oldest_event))
+        return self._codecs.events(chunk, times)
+
+    def _older_labels(self, newest: int) -> list[Message]:
+        """Those of the sampled events. An ID that is used again and again gives its latest."""
+        places: set[int] = set()
+        for name, events in self._found.items():
+            every = self._labels_by_id[name]
+            places.update(sorted(every, key=lambda at: self._labels[at].timestamp())[-events:])
+        return [self._labels[at] for at in sorted(places) if at >= newest]
 
 
-def take_sample(consumer: Consumer, codecs: Codecs, spans: list[Span], labels_topic: str) -> Sample:
-    """Read the newest labels, then events from the newest back until each label has its own."""
-    sample = Sample()
-    labels = [span for span in spans if span.topic == labels_topic]
-    for window in _backwards(labels):
-        for chunk in read(consumer, window):
-            sample.add_labels(chunk, sample.labels.decode(chunk, codecs.labels))
-        # Transaction markers take up offsets, so a window may hold far fewer messages.
-        if sample.labels.messages >= NEWEST // 10:
-            break
+class _Kept:
+    """Messages, up to a number of bytes."""
 
-    deadline = time.monotonic() + MOST_SECONDS
-    for window in _backwards([span for span in spans if span not in labels]):
-        if sample.events.messages >= MOST_EVENTS or time.monotonic() > deadline:
-            sample.is_exhaustive = False
-            break
-        for chunk in read(consumer, window):
-            sample.add_events(chunk, sample.events.decode(chunk, codecs.events))
-        has_enough = sample.events.messages >= NEWEST // 10
-        if has_enough and (len(sample.matches) == len(sample.by_id) or not sample.ids):
-            break
-    return sample
+    def __init__(self) -> None:
+        self.messages: list[Message] = []
+        self._bytes = 0
+
+    @property
+    def is_full(self) -> bool:
+        return self._bytes >= _MOST_BYTES
+
+    def add(self, messages: list[Message]) -> list[Message]:
+        """Return those that fitted."""
+        before = len(self.messages)
+        for message in messages:
+            if not self.is_full:
+                self.messages.append(message)
+                self._bytes += len(message)
+        return self.messages[before:]
+
+
+def stamps(messages: Sequence[Message]) -> Int64s:
+    return np.array([message.timestamp()[1] for message in messages], np.int64)
 
 
 def _backwards(spans: list[Span]) -> Iterator[list[Span]]:
     """Windows of all the partitions, the newest first."""
     size = NEWEST
     while spans := [span for span in spans if span.start < span.end]:
-        each = -(-size // len(spans))
-        window = [span._replace(start=max(span.start, span.end - each)) for span in spans]
+        # Each partition gives in proportion to its length, so that all go equally far back.
+        share = min(size / _size(spans), 1)
+        window = [s._replace(start=min(_offset_at(s, 1 - share), s.end - 1)) for s in spans]
         yield window
-        spans = [span._replace(end=part.start) for span, part in zip(spans, window, strict=True)]
-        size = min(2 * size, 20 * NEWEST)
+        spans = _before(spans, window)
+        size = min(2 * size, 10 * NEWEST)
+
+
+def _before(spans: list[Span], window: list[Span]) -> list[Span]:
+    starts = {span[:2]: span.start for span in window}
+    return [span._replace(end=starts.get(span[:2], span.end)) for span in spans]
+
+
+def _offset_at(span: Span, share: float) -> int:
+    return span.start + round(share * (span.end - span.start))
+
+
+def _size(spans: list[Span]) -> int:
+    return sum(span.end - span.start for span in spans)
