@@ -15,7 +15,7 @@ from streamproc.config import Settings
 from streamproc.kafka import preflight, topics, topology
 from streamproc.kafka.preflight import rates, sample, sizing
 from streamproc.pipeline import Pipeline
-from testbed.app import App
+from testbed.app import App, wait_for
 from testbed.messages import command
 from tests.batches import batch_of
 
@@ -87,7 +87,7 @@ def test_check_describes_healthy_topics_and_writes_nothing(brokers):
 
 def test_replayed_records_get_no_advice_about_time(brokers, tmp_path):
     app, path = App(brokers), tmp_path / "rows.csv"
-    path.write_text("x,label\n" + "".join(f"{n % 7},{'ab'[n % 7 > 3]}\n" for n in range(600)))
+    path.write_text("x,label\n" + "".join(f"{n % 7},{'ab'[(n % 7 > 3) == (n % 11 > 0)]}\n" for n in range(600)))
     assert command(app, "replay", str(path)).exit_code == 0
     result = command(app, "check", "--model=wait")
     assert "100% of 600 labels" in result.stdout
@@ -250,6 +250,19 @@ def test_shards_that_differ_from_the_stored_state_are_a_problem(brokers):
     assert "state reshard 3" in found(preflight.check(app.settings(shards=3)), "problem")
 
 
+def test_the_apps_own_topics_are_named_where_they_are_unfit(brokers):
+    app = App(brokers)
+    settings = app.settings(replication_factor=3)
+    topics.create(app.admin, settings.dead_letters_topic, 1, {"cleanup.policy": "compact"})
+    small = topology.STATE_CONFIG | {"max.message.bytes": "262144"}
+    topics.create(app.admin, settings.state_topic, 1, small)
+    wait_for(lambda: settings.state_topic in topics.partition_counts(app.admin))
+    report = preflight.check(settings)
+    assert f"{settings.state_topic!r} has max.message.bytes=262144" in found(report, "problem")
+    assert f"{settings.state_topic!r} has a replication factor of 1" in found(report, "warning")
+    assert "cleanup.policy=compact" in found(report, "warning")
+
+
 def test_settings_are_compared_with_those_of_a_running_app(brokers):
     app = filled(brokers, lambda n: reading(n) | {"lot": f"L{n // 50}"}, partitions=2)
     app.run(features={"stream": "@partition"})
@@ -318,7 +331,7 @@ def test_the_memory_estimate_is_near_what_waiting_events_take():
 
 @pytest.fixture
 def short_search(monkeypatch):
-    for name, value in {"NEWEST": 200, "MOST_EVENTS": 2000, "_PROBES": 16}.items():
+    for name, value in {"NEWEST": 200, "MOST_EVENTS": 3000, "_PROBES": 16}.items():
         monkeypatch.setattr(sample, name, value)
 
 
@@ -327,7 +340,7 @@ def test_late_labels_find_their_events_in_a_topic_too_long_to_search(brokers, sh
         return verdict(n) if n < 2000 else None
 
     report = preflight.check(filled(brokers, label=label, rows=10_000, partitions=2).settings())
-    assert "100% of 200 labels find" in found(report, "ok"), found(report, "warning")
+    assert "100% of 200 labels find" in found(report, "ok")
 
 
 @pytest.mark.parametrize("name", ["lot-{}", "e9{:05}"])
@@ -432,6 +445,12 @@ def test_the_format_of_binary_keys_is_proposed(brokers, layout, key_format):
     proposed = tomllib.loads(report.proposal)
     assert proposed == {"features": {"key_format": key_format}}
     assert preflight.check(app.settings(**proposed)).learned == 300
+
+
+def test_a_root_that_would_lose_the_readings_is_not_proposed(brokers):
+    app = filled(brokers, lambda n: reading(n) | {"tags": f'{{"site": "s{n % 3}"}}'})
+    report = preflight.check(app.settings())
+    assert (report.would_work, report.proposal) == (True, "")
 
 
 def test_a_thousands_separator_is_not_taken_for_a_decimal_comma(brokers):

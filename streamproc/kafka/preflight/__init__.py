@@ -1,12 +1,11 @@
 """What an app would make of its topics, found out by a trial that writes nothing."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from difflib import get_close_matches
 from threading import Timer
 from typing import NamedTuple
 
-from confluent_kafka import KafkaException
-from confluent_kafka.admin import AdminClient, ConfigResource
+from confluent_kafka.admin import AdminClient
 
 from streamproc.config import Settings
 from streamproc.kafka import topology
@@ -18,7 +17,7 @@ from streamproc.kafka.preflight.proposal import propose
 from streamproc.kafka.preflight.trial import TrialFailed
 from streamproc.kafka.reading import merge
 from streamproc.kafka.spans import reader
-from streamproc.kafka.topics import TIMEOUT, partition_counts
+from streamproc.kafka.topics import configs, partition_counts
 from streamproc.kafka.worker import Worker
 from streamproc.warming import warm_up
 
@@ -53,7 +52,7 @@ def check(settings: Settings, on_compiling: Callable[[], object] = lambda: None)
         app = stored.compare(settings)
     else:
         app = stored.Stored(settings.model_copy(update={"shards": settings.shards or 1}))
-    findings = [*app.findings]
+    findings = [*_misconfigured(admin, settings), *app.findings]
     with reader(settings, settings.app) as consumer:
         try:
             examination = Examination(consumer, topology.Topology(app.settings, topics))
@@ -86,12 +85,13 @@ def _missing(name: str, others: Iterable[str]) -> Finding:
     return Finding(Level.PROBLEM, "Topics", text)
 
 
+def _misconfigured(admin: AdminClient, settings: Settings) -> Iterator[Finding]:
+    for text, is_fatal in topology.misconfigurations(admin, settings):
+        level = Level.PROBLEM if is_fatal else Level.WARNING
+        yield Finding(level, "Topics", f"{text[0].upper()}{text[1:]}.")
+
+
 def _retention(admin: AdminClient, names: Sequence[str]) -> int | None:
     """The shortest retention of some topics in milliseconds, if there is one that we may see."""
-    resources = [ConfigResource(ConfigResource.Type.TOPIC, name) for name in names]
-    try:
-        answers = admin.describe_configs(resources, request_timeout=TIMEOUT).values()
-        kept = [int(answer.result()["retention.ms"].value) for answer in answers]
-    except (KafkaException, KeyError):
-        return None
+    kept = [int(each.get("retention.ms", -1)) for each in configs(admin, names).values()]
     return min((each for each in kept if each >= 0), default=None)

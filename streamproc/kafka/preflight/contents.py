@@ -28,6 +28,7 @@ ENOUGH = 100
 """Rows, below which a pattern may be chance."""
 _NEAR = 5 * 365 * 86_400_000
 """Milliseconds. A number that, as a time since 1970, is this near its event's may be a time."""
+_FEW_VALUES = 20
 _LONGEST_DECIMAL = 16
 """Bytes, which hold the 38 digits that databases allow."""
 
@@ -75,7 +76,7 @@ class Field(NamedTuple):
     def is_usable(self) -> bool:
         """Misread numbers are still of use as categories, if they have few values."""
         is_misread = self.flaw in (Flaw.SPELLED, Flaw.EMBEDDED, Flaw.BASE64)
-        return self.flaw in (None, Flaw.MIXED) or (is_misread and not _are_unique(self.texts))
+        return self.flaw in (None, Flaw.MIXED) or (is_misread and len(self.texts) <= _FEW_VALUES)
 
 
 def fields_of(events: Events) -> dict[str, Field]:
@@ -105,15 +106,11 @@ def _flaw(column: Float64s, texts: Counter[str], events: Events) -> Flaw | None:
         return Flaw.EMBEDDED
     if _are_decimals(texts):
         return Flaw.BASE64
-    if _are_unique(texts):
+    if len(texts) > min(max(ENOUGH, texts.total() / 2), limits.CATEGORIES):
         return Flaw.UNIQUE
     values = len(texts) + len(np.unique(numbers))
     is_always_there = len(numbers) + texts.total() == rows
     return Flaw.CONSTANT if rows >= ENOUGH and values == 1 and is_always_there else None
-
-
-def _are_unique(texts: Counter[str]) -> bool:
-    return len(texts) > min(max(ENOUGH, texts.total() / 2), limits.CATEGORIES)
 
 
 def _are_decimals(texts: Counter[str]) -> bool:

@@ -68,7 +68,7 @@ def classes(counts: Counter[str], known: Sequence[str], balance: bool) -> Iterat
         yield Finding(Level.WARNING, "Classes", text)
     if len(counts) == 1:
         # A young topic's labels may all be good ones, if faults are rare. They are never all bad.
-        is_sure = total >= (ENOUGH if _UNEVENTFUL.fullmatch(*counts) else _FEW)
+        is_sure = total >= (ENOUGH if _UNEVENTFUL.fullmatch(min(counts)) else _FEW)
         level = Level.PROBLEM if is_sure and len({*known, *counts}) == 1 else Level.WARNING
         text = (
             f"All {total:,} labels are the same, so that class would be predicted for every "

@@ -62,6 +62,10 @@ def _is_better(tried: Examination, present: Examination, is_layout: bool) -> boo
     has_no_features = tried.sample.events.ids and not tried.fields
     if has_no_features or _problems(tried) - {"Features"}:
         return False
+    # The fields beside a string of JSON are lost when that string becomes the root.
+    root = present.fields.get(tried.settings.features.root or "")
+    if root and len(_numeric(tried)) < len(_numeric(present)):
+        return False
     if _problems(present) & {"Events", "Labels", "IDs"} or tried.joined > 1.5 * present.joined:
         return True
     return is_layout and tried.joined >= 0.9 * present.joined
@@ -76,7 +80,8 @@ def _needs_decimal_comma(present: Examination) -> bool:
 
 
 def _numeric(examination: Examination) -> set[str]:
-    return {name for name, each in examination.fields.items() if each.numbers > each.texts.total()}
+    fields = examination.fields.items()
+    return {name for name, each in fields if each.is_usable and each.numbers > each.texts.total()}
 
 
 def _problems(examination: Examination) -> set[str]:

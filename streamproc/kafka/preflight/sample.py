@@ -161,8 +161,7 @@ class Sample:
                 kept.add(self._labelled(chunk))
                 searched += len(chunk)
                 if searched > MOST_EVENTS or time.monotonic() > deadline or kept.is_full:
-                    self.is_exhaustive = False
-                    self.is_conclusive &= _size(spans) > MOST_EVENTS
+                    self.is_exhaustive = self.is_conclusive = False
                     return
             before, missing = missing, len(self._wanted - self._found.keys())
             # A few labels never have an event, and are not worth the whole topic.
@@ -195,7 +194,7 @@ class Sample:
             probe = span._replace(start=start, end=min(start + _PROBE_SIZE, span.end))
             ids = [name for c in read(self._consumer, [probe]) for name in self._decoded(c).ids]
             if any(name in self._labels_by_id for name in ids):
-                share = min(1 - (step - 3) / _PROBES, 1)
+                share = min(1 - (step - 2) / _PROBES, 1)
                 return [span._replace(end=_offset_at(span, share)) for span in spans]
             if time.monotonic() > deadline:
                 break

@@ -23,12 +23,6 @@ def compare(settings: Settings) -> Stored:
     """Recover the app in memory, and configure it as a worker would. It has a state topic."""
     store = Store(settings)
     count, findings = len(store.numbers()), []
-    if settings.shards not in (None, count):
-        text = (
-            f"`shards` is {settings.shards}, but the app's stored state has {count}. Leave it "
-            f"out, or run `streamproc state reshard {settings.shards}`."
-        )
-        findings.append(Finding(Level.PROBLEM, "State", text))
     wanted = Rules.of(settings)
     settings = settings.model_copy(update={"shards": count})
     classes: list[str] = []
@@ -48,5 +42,5 @@ def compare(settings: Settings) -> Stored:
         findings.append(Finding(Level.PROBLEM, "State", f"A worker would take no shard: {error}."))
     except StreamprocError as error:
         findings.append(Finding(Level.PROBLEM, "State", f"A shard would halt: {error}."))
-    fits = Finding(Level.OK, "State", f"The settings fit the stored state of {settings.app!r}.")
+    fits = Finding(Level.OK, "State", f"The mapping and the models fit the stored state.")
     return Stored(settings, findings or [fits], classes, is_new=False)
