@@ -87,7 +87,9 @@ def test_check_describes_healthy_topics_and_writes_nothing(brokers):
 
 def test_replayed_records_get_no_advice_about_time(brokers, tmp_path):
     app, path = App(brokers), tmp_path / "rows.csv"
-    path.write_text("x,label\n" + "".join(f"{n % 7},{'ab'[(n % 7 > 3) == (n % 11 > 0)]}\n" for n in range(600)))
+    path.write_text(
+        "x,label\n" + "".join(f"{n % 7},{'ab'[(n % 7 > 3) == (n % 11 > 0)]}\n" for n in range(600))
+    )
     assert command(app, "replay", str(path)).exit_code == 0
     result = command(app, "check", "--model=wait")
     assert "100% of 600 labels" in result.stdout

@@ -42,5 +42,5 @@ def compare(settings: Settings) -> Stored:
         findings.append(Finding(Level.PROBLEM, "State", f"A worker would take no shard: {error}."))
     except StreamprocError as error:
         findings.append(Finding(Level.PROBLEM, "State", f"A shard would halt: {error}."))
-    fits = Finding(Level.OK, "State", f"The mapping and the models fit the stored state.")
+    fits = Finding(Level.OK, "State", "The mapping and the models fit the stored state.")
     return Stored(settings, findings or [fits], classes, is_new=False)
