@@ -160,6 +160,11 @@ BROKEN = {
     "only failures": ({"label": failure}, {}, "All 20 labels are the same"),
     "lots": (in_lots("L{}".format), {}, "values of the events' field 'lot'"),
     "numbered lots": (in_lots(lambda lot: 7000 + lot), {}, "values of the events' field 'lot'"),
+    "lots numbered like events": (
+        in_lots(int) | {"event": lambda n: reading(n) | {"id": n, "lot": n // 10}},
+        {},
+        "values of the events' field 'lot'",
+    ),
     "paused": ({}, {"pause_learning": True}, "would never predict a class"),
     "astray": ({"partitions": 2, "label_partitions": 3}, {"copartitioned": True}, "not safe"),
 }
@@ -182,6 +187,10 @@ HEALTHY = {
     "first labels": ({"label": lambda n: verdict(n) if n in (1, 2) else None}, 2),
     "no labels": ({"label": lambda n: None}, 0),
     "labels of older events": ({"event": lambda n: reading(n + 1000), "delay": 0}, 0),
+    "readings that equal older IDs": (
+        {"event": lambda n: {"id": n + 1000, "temp": n % 90}, "label": lambda n: verdict(n) | {"id": n}},
+        0,
+    ),
     "a rare class": ({"rows": 1000, "label": lambda n: verdict(n) | {"label": n == 7}}, 400),
     "IDs that wrap": (
         {

@@ -16,6 +16,7 @@ _FEW = 10
 _NEAR_ZERO = 5
 """Milliseconds. Labels this quick were probably stamped with their event's time."""
 _SKEW = 60_000
+_GROUP = re.compile(r"(?<![a-z])(lot|batch|order|charge|job|group)", re.IGNORECASE)
 _VARYING = re.compile(r"[0-9a-f-]{16,}|\d+", re.IGNORECASE)
 """The part of an ID that differs from one to the next: a UUID, a hash or a counter."""
 
@@ -48,6 +49,14 @@ def matches(sample: Sample, timeout: int) -> Iterator[Finding]:
         return
     share = 1 - len(sample.lost) / sample.sought
     text = f"{percent(share)} of {sample.sought:,} labels find their event"
+    if group := _group_field(sample):
+        text = (
+            f"The labels' IDs are values of the events' field {quoted(group)}. A label teaches "
+            "one event: set features.id to that field if each event has its own value, or else "
+            "send a label for each event."
+        )
+        yield Finding(Level.PROBLEM, "Join", text)
+        return
     if share >= _NEARLY_ALL:
         yield Finding(Level.OK, "Join", f"{text}.")
         return
@@ -57,14 +66,7 @@ def matches(sample: Sample, timeout: int) -> Iterator[Finding]:
         f"A label has ID {quoted(sample.lost[0])}, and an event {quoted(sample.events.ids[0])}"
     )
     level, cause = Level.WARNING, f"{example}. Check features.id and labels.id."
-    if group := _group_field(sample):
-        level = by_share(1 - share)
-        cause = (
-            f"The labels' IDs are values of the events' field {quoted(group)}. A label teaches "
-            "one event: set features.id to that field if each event has its own value, or else "
-            "send a label for each event."
-        )
-    elif sample.found:
+    if sample.found:
         if not sample.is_exhaustive:
             cause = "The rest may be elsewhere in it."
     elif _differ_in_form(sample.lost, sample.events.ids):
@@ -81,16 +83,19 @@ def matches(sample: Sample, timeout: int) -> Iterator[Finding]:
 
 def _group_field(sample: Sample) -> str | None:
     """A feature that holds what the labels give as IDs, such as a lot's number."""
-    events, lost = sample.events.columns, set(sample.lost)
+    events, labelled = sample.events.columns, set(sample.labels.ids)
     values = {name: set(column.values) for name, column in events.texts.items()}
     for name, column in zip(events.fields, events.numbers.T, strict=True):
-        whole = column[(abs(column) < 2**53) & (column == np.floor(column))]
-        values.setdefault(name, set()).update(map(id_text, np.unique(whole).tolist()))
-    # A reading may equal some IDs by chance, but not with most of its values.
+        # Any reading in whole numbers may equal IDs by chance, so its name must tell too.
+        if _GROUP.search(name):
+            numbers = np.unique(column[abs(column) < 2**53]).tolist()
+            values.setdefault(name, set()).update(map(id_text, numbers))
+    # Lots' numbers may also be those of some events, whose labels they are not.
+    least, most = (0.9 * len(labelled), len(events.times) / 2) if sample.found else (1, np.inf)
     shared = {
         name: count
         for name, each in values.items()
-        if (count := len(each & lost)) > max(len(each) / 2, 1) and not sample.found
+        if len(each) <= most and (count := len(each & labelled)) > max(len(each) / 2, least)
     }
     return max(shared, key=shared.__getitem__, default=None)
 

@@ -30,6 +30,13 @@ class Traffic(NamedTuple):
     events: Rate
     labels: Rate
 
+    @property
+    def coverage(self) -> float:
+        """The share of events that get a label."""
+        share = self.labels.per_second / self.events.per_second
+        # Two rates from short samples differ a little, and a month's timeout would magnify that.
+        return 1 if share > 0.9 else share
+
 
 def capacity(
     sample: Sample, trial: Trial, topology: Topology, traffic: Traffic, width: int, is_new: bool
@@ -39,7 +46,9 @@ def capacity(
     if not rate or not width or sample.events.is_replayed:
         return
     if events >= _ENOUGH_TO_TIME:
-        most = 1 / (trial.seconds / events + KAFKA_SECONDS)
+        # The sample holds more labelled events than the topic does.
+        a_record = trial.seconds / (events + len(sample.labels.ids))
+        most = 1 / (a_record * (1 + traffic.coverage) + KAFKA_SECONDS)
         needed = math.ceil(rate / most / _LOAD)
         text = f"A shard takes about {float(f'{most:.2g}'):,.0f} events a second on this machine"
         if not is_lasting:
@@ -73,9 +82,7 @@ def _memory(
         yield Finding(Level.OK, "Memory", text)
         return
     delays = np.clip(sample.delays / 1000, 0, timeout)
-    coverage = min(traffic.labels.per_second / rate, 1)
-    # Two rates from short samples differ a little, and a month's timeout would magnify that.
-    coverage = 1 if coverage > 0.9 else coverage
+    coverage = traffic.coverage
     labelled = coverage * float(delays.mean())
     waiting = min(round(rate * (labelled + (1 - coverage) * timeout) / topology.shards), room)
     text = (
