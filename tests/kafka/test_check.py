@@ -10,10 +10,13 @@ import numpy as np
 import orjson
 import pytest
 from confluent_kafka import TopicPartition
+from hypothesis import given
+from hypothesis import strategies as st
 
 from streamproc.config import Settings
 from streamproc.kafka import preflight, topics, topology
 from streamproc.kafka.preflight import rates, sample, sizing
+from streamproc.kafka.spans import Span
 from streamproc.pipeline import Pipeline
 from testbed.app import App, wait_for
 from testbed.messages import command
@@ -188,7 +191,10 @@ HEALTHY = {
     "no labels": ({"label": lambda n: None}, 0),
     "labels of older events": ({"event": lambda n: reading(n + 1000), "delay": 0}, 0),
     "readings that equal older IDs": (
-        {"event": lambda n: {"id": n + 1000, "temp": n % 90}, "label": lambda n: verdict(n) | {"id": n}},
+        {
+            "event": lambda n: {"id": n + 1000, "temp": n % 90},
+            "label": lambda n: verdict(n) | {"id": n},
+        },
         0,
     ),
     "a rare class": ({"rows": 1000, "label": lambda n: verdict(n) | {"label": n == 7}}, 400),
@@ -338,6 +344,17 @@ def test_the_memory_estimate_is_near_what_waiting_events_take():
     size, slots = np.diff(sizes, axis=0)[0]
     estimate = sizing.BYTES_AN_EVENT + 12 * sizing.BYTES_A_FEATURE
     assert 0.6 < estimate / (size / slots) < 1.6
+
+
+@given(st.lists(st.tuples(st.integers(0, 10**6), st.integers(0, 10**5)), max_size=8))
+def test_the_search_reads_each_offset_once_however_uneven_the_partitions(shapes):
+    spans = [Span("t", number, start, start + size) for number, (start, size) in enumerate(shapes)]
+    ends = [span.end for span in spans]
+    for window in sample._backwards(spans):
+        for part in window:
+            assert part.start < part.end == ends[part.partition]
+            ends[part.partition] = part.start
+    assert ends == [span.start for span in spans]
 
 
 @pytest.fixture
