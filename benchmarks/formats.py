@@ -4,6 +4,7 @@ python -m benchmarks.formats    (about 15 seconds; needs Java and Maven, for the
 """
 
 import gc
+import json
 import random
 import time
 from functools import partial
@@ -82,6 +83,16 @@ EVENTS = {
     "Default, 2% of fields left out": (sparse, {}),
     "Default, 30% of fields left out": (partial(sparse, share=0.3), {}),
     "Default, numbers as text": (lambda n: {k: str(v) for k, v in flat(n).items()}, {}),
+    "Default, decimal commas": (
+        lambda n: {k: str(v).replace(".", ",") for k, v in flat(n).items()},
+        {"decimal": ","},
+    ),
+    "Default, with a date as text": (lambda n: flat(n) | {"at": cloud_event(n)["time"]}, {}),
+    "JSON in a string": (lambda n: {"payload": json.dumps(flat(n))}, {"root": "payload"}),
+    "ID in a Long key": (
+        lambda n: message(reading(), key=n.to_bytes(8)),
+        {"key_format": "integer"},
+    ),
     "ID in the key": (lambda n: message(reading(), key=b"e%d" % n), {}),
     "Telegraf": (
         telegraf,

@@ -71,7 +71,10 @@ def _ask(port, method, path, body=None):
 
 
 class Gateway(ThreadingHTTPServer):
-    """Passes requests on to a registry. Set `failure` to an HTTP status, or to "hang up"."""
+    """Passes requests on to a registry. Set `failure` to an HTTP status, or to "hang up".
+
+    `answers` gives a status and a body by path and query, for what only other registries do.
+    """
 
     def __init__(self, port):
         super().__init__(("127.0.0.1", 0), _Handler)
@@ -79,6 +82,7 @@ class Gateway(ThreadingHTTPServer):
         self.registry_port = port
         self.failure = None
         self.authorization = None
+        self.answers = {}
         self.requests = 0
 
     def __enter__(self):
@@ -107,13 +111,16 @@ class _Handler(BaseHTTPRequestHandler):
         if gateway.failure or self.headers.get("Authorization") != gateway.authorization:
             status = gateway.failure or 401
             answer = json.dumps({"error_code": status, "message": "refused"}).encode()
+        elif self.path in gateway.answers:
+            status, given = gateway.answers[self.path]
+            answer = json.dumps(given).encode()
         else:
             status, answer = _ask(gateway.registry_port, self.command, self.path, body)
         self.send_response(status)
         self.end_headers()
         self.wfile.write(answer)
 
-    do_POST = do_GET
+    do_POST = do_PUT = do_GET
 
     def log_message(self, *_):
         pass

@@ -9,7 +9,7 @@ from itertools import compress
 import numpy as np
 
 from streamproc.records.batch import ABSENT, Coded
-from streamproc.records.table import Table
+from streamproc.records.table import Table, compacted
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
 _DAY = r"(?:0?[1-9]|[12]\d|3[01])"
@@ -32,11 +32,11 @@ def is_date(text: str) -> bool:
     return bool(_DATE.fullmatch(text))
 
 
-def without_dates(table: Table) -> tuple[Table, list[str]]:
+def without_dates(table: Table, overwrite: bool = False) -> tuple[Table, list[str]]:
     """`table` with each date taken as missing, and the fields that held any.
 
     A field that holds nothing else is left out. Each cell is judged alone, so the result does not
-    depend on how rows are cut into tables.
+    depend on how rows are cut into tables. With `overwrite`, `table` is spoilt.
     """
     texts, dated = dict(table.texts), []
     for field, column in table.texts.items():
@@ -54,5 +54,6 @@ def without_dates(table: Table) -> tuple[Table, list[str]]:
         field not in textless or not np.isnan(column).all()
         for field, column in zip(table.fields, table.numbers.T, strict=True)
     ]
-    fields, numbers = list(compress(table.fields, kept)), table.numbers.compress(kept, axis=1)
-    return Table(fields, numbers, texts, table.rejected), dated
+    numbers = table.numbers if overwrite else table.numbers.copy()
+    numbers = compacted(numbers, np.arange(len(numbers)), np.array(kept))
+    return Table(list(compress(table.fields, kept)), numbers, texts, table.rejected), dated

@@ -1,6 +1,7 @@
 """Messages, turned into events and labels as the settings map them."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -9,9 +10,10 @@ import numpy as np
 from streamproc import limits
 from streamproc.arrays import Bools, Int64s
 from streamproc.records.batch import Coded, Events, Labels, keys_of
+from streamproc.records.budget import BatchTooLarge, Budget
 from streamproc.records.dates import without_dates
 from streamproc.records.decoded import Decoded, Message
-from streamproc.records.documents import Parser, parse_json
+from streamproc.records.documents import Parsers, parse_json
 from streamproc.records.flatten import Flattener
 from streamproc.records.paths import Selection
 from streamproc.records.rows import Rows, described
@@ -38,9 +40,9 @@ class EventDecoder:
         self,
         mapping: FeaturesMapping,
         labels: LabelsMapping,
-        parse: Parser = parse_json,
+        parse: Parsers = parse_json,
         by_topic: bool = False,
-        parse_key: Parser | None = None,
+        parse_key: Parsers | None = None,
     ) -> None:
         self._mapping = mapping
         self._mapped = mapping not in (FeaturesMapping(), FeaturesMapping(stream=BY_PARTITION))
@@ -49,14 +51,17 @@ class EventDecoder:
         self._by_topic = by_topic
         self._flattener = Flattener(selection(mapping, labels), mapping.missing, mapping.decimal)
 
-    def decode(self, messages: Sequence[Message], times: Int64s) -> Decoded[Events]:
-        rows = Rows(messages, self._mapping, self._parse, self._mapped, self._parse_key)
-        table, dates = without_dates(self._flattener.table(rows.documents))
-        for row, cause in table.rejected.items():
-            rows.reject(row, cause)
+    def decode(
+        self, messages: Sequence[Message], times: Int64s, budget: Budget | None = None
+    ) -> Decoded[Events]:
+        rows = Rows(messages, self._mapping, self._parse, self._mapped, self._parse_key, budget)
+        pieces = self._flattener.pieces(rows.documents, budget)
         ids, keyed = _ids(rows, self._mapping)
         times = _times(rows, self._mapping, times)
         streams = self._streams(rows)
+        rows.documents.clear()
+        table, dates = without_dates(pieces.assemble(), overwrite=True)
+        rows.overrule(table.rejected)
         events = Events(
             keys_of(ids), times, times * keyed, streams, table.fields, table.numbers, table.texts
         )
@@ -90,7 +95,7 @@ class LabelDecoder:
     """Reads the labels topic."""
 
     def __init__(
-        self, mapping: LabelsMapping, parse: Parser = parse_json, parse_key: Parser | None = None
+        self, mapping: LabelsMapping, parse: Parsers = parse_json, parse_key: Parsers | None = None
     ) -> None:
         self._mapping = mapping
         self._mapped = mapping != LabelsMapping()
@@ -99,13 +104,40 @@ class LabelDecoder:
         self._class = partial(label_text, missing=mapping.missing)
 
     def decode(self, messages: Sequence[Message], times: Int64s) -> Decoded[Labels]:
-        rows = Rows(messages, self._mapping, self._parse, self._mapped, self._parse_key)
+        """Messages that would take too much memory together are decoded in halves."""
+        with suppress(BatchTooLarge):
+            return self._decode(messages, times, Budget(divisible=len(messages) > 1))
+        half = len(messages) // 2
+        first = self.decode(messages[:half], times[:half])
+        return _followed(first, half, self.decode(messages[half:], times[half:]))
+
+    def _decode(
+        self, messages: Sequence[Message], times: Int64s, budget: Budget
+    ) -> Decoded[Labels]:
+        rows = Rows(messages, self._mapping, self._parse, self._mapped, self._parse_key, budget)
         ids, _ = _ids(rows, self._mapping)
         values = rows.values(self._mapping.label)
         for row in rows.replayed:
             values[row] = rows.documents[row].get("label")
         classes = rows.coded(values, self._class, described("label", self._mapping.label))
         return rows.decoded(Labels(keys_of(ids), _times(rows, self._mapping, times), classes), ids)
+
+
+def _followed(first: Decoded[Labels], messages: int, second: Decoded[Labels]) -> Decoded[Labels]:
+    """`first`, which came of so many messages, and then `second`."""
+    early, late = first.columns, second.columns
+    labels = Labels(
+        np.concatenate([early.keys, late.keys]),
+        np.concatenate([early.times, late.times]),
+        Coded.of(early.classes.texts() + late.classes.texts()),
+    )
+    return Decoded(
+        labels,
+        [*first.ids, *second.ids],
+        np.concatenate([first.origin, second.origin + messages]),
+        first.rejected | {at + messages: cause for at, cause in second.rejected.items()},
+        first.skipped + [at + messages for at in second.skipped],
+    )
 
 
 def _ids(rows: Rows, mapping: TopicMapping) -> tuple[list[str], Bools]:

@@ -1,13 +1,20 @@
 """Payloads, parsed and cut into the objects that are each one record."""
 
 import codecs
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import repeat
+from operator import contains
 from typing import Any
 
 import orjson
 from pydantic_core import from_json
 
 from streamproc import limits
+from streamproc.records.budget import Budget
+from streamproc.records.decimals import converter, with_numbers
+from streamproc.records.decoded import Message
 from streamproc.records.paths import find
 from streamproc.records.settings import TopicMapping
 from streamproc.records.values import Unreadable, quoted
@@ -15,72 +22,137 @@ from streamproc.records.values import Unreadable, quoted
 Document = dict[str, Any]
 Parser = Callable[[bytes], Any]
 """Gives plain JSON-like data, or raises `Unreadable` or `Unavailable`."""
+Parsers = Parser | Mapping[Any, Parser]
+"""One for all topics, or one for each."""
 
+MOST_CONTAINERS = 300_000
+"""Objects and lists in one message. Each takes up to a hundred times its size once it is parsed."""
+
+_LARGE = 2 * MOST_CONTAINERS
+"""Bytes, up to which JSON is within every limit that is checked before it is parsed."""
 _OBJECTS = {dict}
 _WORTH_CUTTING = 100
 """Bytes before the root."""
+_TEXT_OR_NO_NUMBER = re.compile(
+    rb"""("(?:[^"\\]++|\\.)*+"?)
+    | [-+]?(?: nan(?:\(\w{0,8}\))? | inf(?:inity)? | 1\.\#(?:inf|ind|[qs]nan)0* | ovf )""",
+    re.IGNORECASE | re.DOTALL | re.VERBOSE,
+)
+"""How `printf` on any platform, Python and Arduino write what is no finite number."""
 
 
 def parse_json(payload: bytes) -> Any:
-    """JSON, in which `NaN`, `Infinity` and a byte-order mark are also allowed."""
+    """JSON, with Kafka Connect's decimals read, and with what devices get wrong forgiven."""
+    if len(payload) > _LARGE and payload.count(b"{") + payload.count(b"[") > MOST_CONTAINERS:
+        raise too_many_containers()
     try:
-        return orjson.loads(payload)
+        return with_numbers(orjson.loads(payload))
     except orjson.JSONDecodeError:
-        pass
+        return with_numbers(_parse_leniently(payload))
+
+
+def too_many_containers() -> Unreadable:
+    return Unreadable(f"it has more objects and lists than the limit of {MOST_CONTAINERS:,}")
+
+
+def _parse_leniently(payload: bytes) -> Any:
+    """Allows a byte-order mark, the NUL that ends a string in C, and `nan` and its kin."""
+    if len(payload) >= 5 and payload[0] == 0:
+        raise Unreadable(
+            "it is not JSON, and starts as a Schema Registry message does; "
+            "set `format` and registry.url"
+        )
+    text = payload.removeprefix(codecs.BOM_UTF8).rstrip(b"\0 \r\n")
     try:
-        return from_json(payload.removeprefix(codecs.BOM_UTF8), allow_inf_nan=True)
+        return from_json(text, allow_inf_nan=True)
     except ValueError as error:
-        if len(payload) >= 5 and payload[0] == 0:
-            raise Unreadable(
-                "it is not JSON, and starts as a Schema Registry message does; "
-                "set `format` and registry.url"
-            ) from None
-        if "recursion" in str(error):
-            raise Unreadable(
-                f"it is nested deeper than the limit of {limits.NESTING} levels"
-            ) from None
-        raise Unreadable(f"it is not JSON: {error}") from None
+        cause = f"it is not JSON: {error}"
+    if "recursion" in cause:
+        raise Unreadable(f"it is nested deeper than the limit of {limits.NESTING} levels")
+    with suppress(ValueError):
+        return from_json(_with_nulls(text))
+    raise Unreadable(cause)
+
+
+def _with_nulls(text: bytes) -> bytearray:
+    mended, done = bytearray(), 0
+    for found in _TEXT_OR_NO_NUMBER.finditer(text):
+        if found.lastindex is None:
+            mended += text[done : found.start()] + b"null"
+            done = found.end()
+    return mended + text[done:]
+
+
+def parsers_of(messages: Sequence[Message], parse: Parsers) -> Parser | list[Parser]:
+    """The parser of all these messages, or of each."""
+    return parse if callable(parse) else [parse[message.topic()] for message in messages]
 
 
 def parse_all(
-    payloads: Sequence[bytes | None], parse: Parser, root: str | None = None
+    payloads: Sequence[bytes | None],
+    parse: Parser | Sequence[Parser],
+    root: str | None = None,
+    budget: Budget | None = None,
 ) -> list[Any]:
     """What each payload holds: `...` for a tombstone, and an `Unreadable` for a fault.
 
-    What lies outside `root` may be left out.
+    `parse` is for all of them, or for each. What lies outside `root` may be left out.
     """
-    if parse is not parse_json or (
-        max(map(len, filter(None, payloads)), default=0) > limits.MESSAGE_BYTES
-    ):
-        return [parse_one(payload, parse) for payload in payloads]
+    budget = budget or Budget()
+    if parse is not parse_json:
+        documents = []
+        parsers = repeat(parse) if callable(parse) else parse
+        for payload, each in zip(payloads, parsers, strict=False):
+            documents.append(parse_one(payload, each))
+            budget.spend_on(documents[-1])
+        return documents
+    has_large = max(map(len, filter(None, payloads)), default=0) > _LARGE
+    texts, schema = _from_root(payloads, root) if root and not has_large else (payloads, None)
+    budget.spend_on_json(texts)
+    if has_large:
+        return [parse_one(payload, parse_json) for payload in payloads]
+    documents = _parse_together(texts, payloads)
+    if convert := converter(schema):
+        for document, text, payload in zip(documents, texts, payloads, strict=True):
+            if text is not payload and isinstance(document, dict):
+                document["payload"] = convert(document["payload"])
+    return documents
+
+
+def _parse_together(texts: Sequence[bytes | None], payloads: Sequence[bytes | None]) -> list[Any]:
     documents: list[Any] = []
-    texts = _from_root(payloads, root) if root else payloads
     remaining = map(orjson.loads, texts)  # type: ignore[arg-type]  # None fails as bad JSON does.
     while len(documents) < len(payloads):
         try:
             documents.extend(remaining)
         except orjson.JSONDecodeError:
             # `extend` keeps what came before the failure, and `map` goes on after it.
-            documents.append(parse_one(payloads[len(documents)], parse))
-    return documents
+            documents.append(parse_one(payloads[len(documents)], parse_json))
+    with suppress(TypeError):
+        if not any(map(contains, documents, repeat("schema"))):
+            return documents
+    return list(map(with_numbers, documents))
 
 
-def _from_root(payloads: Sequence[bytes | None], root: str) -> Sequence[bytes | None]:
-    """Kafka Connect puts the same long schema before every payload. It is parsed only once."""
-    name = root.partition(".")[0]
-    key = orjson.dumps(name) + b":"
+def _from_root(payloads: Sequence[bytes | None], root: str) -> tuple[Sequence[bytes | None], Any]:
+    """Kafka Connect puts the same long schema before every payload. It is parsed only once.
+
+    This gives the payloads without it, and the schema.
+    """
+    key = b'"payload":'
     before, found, _ = next(filter(None, payloads), b"").partition(key)
-    if not found or len(before) < _WORTH_CUTTING:
-        return payloads
+    if root.partition(".")[0] != "payload" or not found or len(before) < _WORTH_CUTTING:
+        return payloads, None
     try:
         skipped = orjson.loads(before + key + b"0}")
     except orjson.JSONDecodeError:
-        return payloads  # The key stands in an inner object.
-    names = [each for each in skipped if each.partition(".")[0] == name]
-    if names != [name] or not before.rstrip().endswith(b","):
-        return payloads  # Part of the root is among them, or the key only ends another name.
+        return payloads, None  # The key stands in an inner object.
+    # Anything else there may be needed, and the key may only end another name.
+    if list(skipped) != ["schema", "payload"] or not before.rstrip().endswith(b","):
+        return payloads, None
     start, size = before + key, len(before)
-    return [b"{" + each[size:] if each and each.startswith(start) else each for each in payloads]
+    cut = [b"{" + each[size:] if each and each.startswith(start) else each for each in payloads]
+    return cut, skipped["schema"]
 
 
 def parse_one(payload: bytes | None, parse: Parser) -> Any:
@@ -99,19 +171,72 @@ def parse_one(payload: bytes | None, parse: Parser) -> Any:
 
 def records_in(document: Any, mapping: TopicMapping) -> list[Document]:
     """The objects in a parsed message: none, one, or each reading with any fields around it."""
-    if isinstance(document, list) and not mapping.readings and {*map(type, document)} == _OBJECTS:
-        if len(document) > limits.READINGS:
-            raise Unreadable(f"it has more readings than the limit of {limits.READINGS:,}")
-        return [record for each in document for record in records_in(each, mapping)]
+    document = _unquoted(document)
+    if _is_batch(document, mapping):
+        records = []
+        for each in document:
+            records += records_in(each, mapping)
+            _refuse_many(records)
+        return records
     if not isinstance(document, dict):
         raise _no_object(document, "it")
     if mapping.root:
-        document = find(document, mapping.root, ...)
-        if document is None:
-            return []
-        if not isinstance(document, dict):
-            raise _no_object(document, f"its root ({quoted(mapping.root)})")
+        return _in_root(document, mapping.root, mapping)
     return _readings(document, mapping.readings) if mapping.readings else [document]
+
+
+def _in_root(envelope: Document, root: str, mapping: TopicMapping) -> list[Document]:
+    """A root that is JSON in a string takes the ID and other sources that it lacks from outside."""
+    found = find(envelope, root, ...)
+    document = _unquoted(found) if found is not ... else _through_text(envelope, root)
+    if document is None:
+        return []
+    if _is_batch(document, mapping):
+        records = document
+    elif isinstance(document, dict):
+        records = _readings(document, mapping.readings) if mapping.readings else [document]
+    else:
+        raise _no_object(document, f"its root ({quoted(root)})")
+    for source in mapping.sources() if document is not found else ():
+        if (value := find(envelope, source)) is not None:
+            for record in records:
+                if find(record, source) is None:
+                    record[source] = value
+    return list(records)
+
+
+def _through_text(envelope: Document, path: str) -> Any:
+    """What is at a path that leads into JSON in a string, or `...`."""
+    for outer, inner in _splits(path):
+        if isinstance(text := find(envelope, outer), str):
+            return _unquoted(find(_unquoted(text), inner, ...))
+    return ...
+
+
+def _splits(path: str) -> Iterator[tuple[str, str]]:
+    return ((path[:at], path[at + 1 :]) for at, mark in enumerate(path) if mark == ".")
+
+
+def holds_json(text: str) -> bool:
+    """Whether `text` starts as an object or a list of objects does."""
+    return bool(re.match(r"\s*+(?:\[\s*+)?\{", text))
+
+
+def _unquoted(value: Any) -> Any:
+    """JSON that was sent inside a string, or else `value`."""
+    return parse_json(value.encode()) if isinstance(value, str) and holds_json(value) else value
+
+
+def _is_batch(document: Any, mapping: TopicMapping) -> bool:
+    if not isinstance(document, list) or mapping.readings or {*map(type, document)} != _OBJECTS:
+        return False
+    _refuse_many(document)
+    return True
+
+
+def _refuse_many(records: list[Document]) -> None:
+    if len(records) > limits.READINGS:
+        raise Unreadable(f"it has more readings than the limit of {limits.READINGS:,}")
 
 
 def _readings(document: Document, path: str) -> list[Document]:

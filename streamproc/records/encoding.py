@@ -12,7 +12,7 @@ from streamproc.records.predictions import NO_CLASS, Predictions
 
 
 def encode_json(
-    predictions: Predictions, ids: Sequence[str], streams: Coded
+    predictions: Predictions, ids: Sequence[str], streams: Coded, app: str
 ) -> tuple[list[bytes], list[bytes]]:
     """Keys and values. Each column is encoded whole, which is far quicker than a dict a row."""
     if len(predictions.event) < len(ids):
@@ -29,13 +29,14 @@ def encode_json(
         _chosen([name + b',"probabilities":{' for name in [*classes, b"null"]], predictions.label),
     )
     tail = b'},"model":%b,"labels_learned":' % orjson.dumps(predictions.model)
+    end = b',"app":%b}' % orjson.dumps(app)
     values: list[bytes] = []
     for rows, known in _runs(predictions):
         probabilities = _numerals(predictions.probabilities[rows, :known])
         columns: list[Iterable[bytes]] = [repeat(b'{"id":"'), *(head[rows] for head in heads)]
         for index, name in enumerate(classes[:known]):
             columns += [repeat((b"," if index else b"") + name + b":"), probabilities[index::known]]
-        columns += [repeat(tail), _numerals(predictions.learned[rows]), repeat(b"}")]
+        columns += [repeat(tail), _numerals(predictions.learned[rows]), repeat(end)]
         values += map(b"".join, zip(*columns, strict=False))
     return keys, values
 

@@ -17,6 +17,7 @@ import numpy as np
 
 from streamproc import limits
 from streamproc.arrays import Float64s, Int64s
+from streamproc.records.budget import VALUE_BYTES, Budget
 from streamproc.records.paths import Selection
 from streamproc.records.table import Pieces, Table
 from streamproc.records.values import cell, numbers_in_bulk, quoted
@@ -28,6 +29,8 @@ _TOO_MANY_ENTRIES = (
 )
 _OF_A_PAIR = frozenset({"name", "key", "tag", "metric", "value", "unit", "quality"})
 _MANY_SHAPES = 64
+_CACHE_BYTES = 2**21
+"""Of names, which come from messages and may be long."""
 _Kind = TypeVar("_Kind")
 _Key = str | int
 _Keys = tuple[str, ...] | range
@@ -49,18 +52,31 @@ class Flattener:
     def __init__(
         self, selection: Selection, missing: Iterable[float | str] = (), decimal: str = "."
     ) -> None:
-        self._takes = lru_cache(maxsize=4 * limits.FEATURES)(selection.takes)
-        self._enters = lru_cache(maxsize=4 * limits.FEATURES)(selection.enters)
+        self._takes = lru_cache(maxsize=limits.FEATURES)(selection.takes)
+        self._enters = lru_cache(maxsize=limits.FEATURES)(selection.enters)
         self._decimal = decimal
         self._missing = {cell(value, decimal) for value in missing}
         self._plan = lru_cache(maxsize=32)(self._new_plan)
+        self._planned_bytes = 0
 
     def table(self, objects: Sequence[dict[str, Any]]) -> Table:
         """A row for each object, also for those that `Table.rejected` lists."""
-        pieces = Pieces(len(objects))
-        if objects:
-            self._containers(pieces, np.arange(len(objects)), objects, "", 1)
-        return pieces.assemble()
+        return self.pieces(objects).assemble()
+
+    def pieces(self, objects: Sequence[dict[str, Any]], budget: Budget | None = None) -> Pieces:
+        """The first half of `table`, after which the objects can be let go."""
+        pieces = Pieces(len(objects), budget)
+        try:
+            if objects:
+                self._containers(pieces, np.arange(len(objects)), objects, "", 1)
+        finally:
+            # Names that a faulty producer made up must not outlast their batch.
+            self._takes.cache_clear()
+            self._enters.cache_clear()
+            if self._planned_bytes > _CACHE_BYTES:
+                self._plan.cache_clear()
+                self._planned_bytes = 0
+        return pieces
 
     def columns(
         self, columns: Mapping[str, list[Any]], names: Sequence[str], numbers: Float64s
@@ -83,11 +99,14 @@ class Flattener:
             pieces.reject(rows, f"it is nested deeper than the limit of {limits.NESTING} levels")
         elif len(set(map(len, values))) > 1 or not self._alike(pieces, rows, values, prefix, depth):
             shapes = _grouped(values, map(_keys, values))
-            if _has_fewer_names(shapes):
+            names = _names_in(shapes)
+            pieces.expect(names)
+            if _has_fewer_names(shapes, names):
                 self._by_name(pieces, rows, values, prefix, depth)
                 return
-            for chosen, alike in shapes.values():
-                self._alike(pieces, rows[chosen], alike, prefix, depth)
+            for chosen, alike in sorted(shapes.values(), key=lambda shape: -len(shape[0])):
+                if pieces.admits(rows[chosen]):
+                    self._alike(pieces, rows[chosen], alike, prefix, depth)
 
     def _by_name(
         self, pieces: Pieces, rows: Int64s, objects: Sequence[Any], prefix: str, depth: int
@@ -128,6 +147,7 @@ class Flattener:
         plan = _Plan([], [], [], [])
         for key, numeric in zip(keys, is_numeric, strict=True):
             path = f"{prefix}{key}"
+            self._planned_bytes += len(path) + VALUE_BYTES
             if numeric and self._takes(path):
                 plan.numeric.append(key)
                 plan.names.append(path)
@@ -192,11 +212,17 @@ def _grouped(
     return {kind: (chosen, [values[at] for at in chosen]) for kind, chosen in groups.items()}
 
 
-def _has_fewer_names(shapes: Collection[_Keys]) -> bool:
-    """Whether these are objects with far fewer names than ways to combine them."""
+def _names_in(shapes: Collection[_Keys]) -> int:
+    """How many names these objects have between them, or 0 if they are few, or lists."""
     if len(shapes) < _MANY_SHAPES or any(isinstance(keys, range) for keys in shapes):
-        return False
-    return 3 * len(set(chain.from_iterable(shapes))) < min(len(shapes), limits.FEATURES)
+        return 0
+    return len(set(chain.from_iterable(shapes)))
+
+
+def _has_fewer_names(shapes: Collection[_Keys], names: int) -> bool:
+    """Whether there are far fewer names than ways to combine them, or each is in many of those."""
+    is_fewer = 3 * names < len(shapes) or 16 * names < sum(map(len, shapes))
+    return 0 < names <= limits.FEATURES and is_fewer
 
 
 def _picked(containers: Sequence[Any], keys: Sequence[_Key]) -> Iterable[tuple[Any, ...]]:

@@ -4,7 +4,8 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
-from streamproc.records.documents import Parser, parse_all
+from streamproc.records.decoded import Message
+from streamproc.records.documents import Parsers, parse_all, parsers_of
 from streamproc.records.settings import KeyFormat
 from streamproc.records.values import Unreadable
 
@@ -15,23 +16,24 @@ _INTEGER_SIZES = (2, 4, 8)
 class KeyReader:
     """A key that cannot be read gives an `Unreadable`, which matters only if the key is used."""
 
-    def __init__(self, key_format: KeyFormat | None, parse: Parser) -> None:
+    def __init__(self, key_format: KeyFormat | None, parse: Parsers) -> None:
         self._format = key_format
         self._parse = parse
 
-    def whole(self, keys: Sequence[bytes | None]) -> list[Any]:
+    def whole(self, messages: Sequence[Message]) -> list[Any]:
         """For `@key`: each key as one value, or `None`."""
         if self._format in (None, "text"):
-            return list(map(as_text, keys))
-        return self.parsed(keys)
+            return [as_text(message.key()) for message in messages]
+        return list(map(_single, self.parsed(messages)))
 
-    def parsed(self, keys: Sequence[bytes | None]) -> list[Any]:
+    def parsed(self, messages: Sequence[Message]) -> list[Any]:
         """For `@key.FIELD`: what each key holds, or `None`."""
+        keys = [message.key() for message in messages]
         if self._format == "integer":
             return [None if key is None else _integer(key) for key in keys]
         if self._format == "double":
             return [None if key is None else _double(key) for key in keys]
-        return list(map(_explained, parse_all(keys, self._parse)))
+        return list(map(_explained, parse_all(keys, parsers_of(messages, self._parse))))
 
 
 def as_text(data: bytes | None) -> str | None:
@@ -42,6 +44,14 @@ def as_text(data: bytes | None) -> str | None:
         return data.decode()
     except UnicodeDecodeError:
         return "0x" + data.hex()
+
+
+def _single(key: Any) -> Any:
+    if isinstance(key, dict) and key.keys() == {"schema", "payload"}:
+        key = key["payload"]
+    if isinstance(key, dict):
+        return Unreadable("is in a key that has fields; name one with @key.FIELD")
+    return key
 
 
 def _integer(key: bytes) -> int | Unreadable:

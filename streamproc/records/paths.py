@@ -15,7 +15,9 @@ RESERVED = ("id", "stream", "timestamp", "label")
 def find(document: Any, path: str, absent: object = None) -> Any:
     """The value at `path`. A dot parts two names or, failing that, belongs to a name."""
     if isinstance(document, list):
-        document = {str(index): item for index, item in enumerate(document)}
+        first = path.partition(".")[0]
+        is_index = first.isdecimal() and int(first) < len(document)
+        document = {str(int(first)): document[int(first)]} if is_index else {}
     if not isinstance(document, dict):
         return absent
     dot = -1

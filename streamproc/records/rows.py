@@ -1,6 +1,6 @@
 """A batch of messages as rows, from which IDs, streams, times and labels are read by column."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -8,18 +8,20 @@ import numpy as np
 from streamproc import limits
 from streamproc.arrays import Int64s
 from streamproc.records.batch import Coded, Events, Labels
+from streamproc.records.budget import ROW_BYTES, Budget
 from streamproc.records.decoded import SEQUENCE_HEADER, Decoded, Message, headers_of
 from streamproc.records.documents import (
     Document,
-    Parser,
+    Parsers,
     parse_all,
     parse_json,
-    parse_one,
+    parsers_of,
     records_in,
 )
 from streamproc.records.keys import KeyReader, as_text
 from streamproc.records.paths import find_all
 from streamproc.records.settings import TopicMapping
+from streamproc.records.table import compacted
 from streamproc.records.values import Unreadable, quoted
 
 T = TypeVar("T")
@@ -35,11 +37,13 @@ class Rows:
         self,
         messages: Sequence[Message],
         mapping: TopicMapping,
-        parse: Parser,
+        parse: Parsers,
         mapped: bool,
-        parse_key: Parser | None = None,
+        parse_key: Parsers | None = None,
+        budget: Budget | None = None,
     ) -> None:
         self._keys = KeyReader(mapping.key_format, parse_key or parse)
+        self._budget = budget or Budget()
         self._rejected: dict[int, str] = {}
         self._skipped: list[int] = []
         payloads = [message.value() for message in messages]
@@ -49,11 +53,11 @@ class Rows:
         if len(replayed) == len(messages):
             mapping, parse = _DEFAULT, parse_json
         is_mixed = 0 < len(replayed) < len(messages)
+        parsers = parsers_of(messages, parse)
         if is_mixed:
-            parsers = [parse_json if at in replayed else parse for at in range(len(messages))]
-            parsed = list(map(parse_one, payloads, parsers))
-        else:
-            parsed = parse_all(payloads, parse, mapping.root)
+            theirs = [parsers] * len(messages) if callable(parsers) else parsers
+            parsers = [parse_json if at in replayed else each for at, each in enumerate(theirs)]
+        parsed = parse_all(payloads, parsers, mapping.root, self._budget)
         documents = None if is_mixed else _one_each(parsed, mapping)
         if documents is None:
             documents, origin = self._cut(parsed, mapping, replayed)
@@ -81,6 +85,10 @@ class Rows:
             except Unreadable as fault:
                 self._rejected[at] = str(fault)
                 continue
+            if records and records[0] is not document:
+                # Readings are copies, and a root may have been parsed just now, from a string.
+                self._budget.spend(len(records) * ROW_BYTES)
+                self._budget.spend_on(records[0], len(records))
             documents += records
             origin += [at] * len(records)
             if not records:
@@ -90,12 +98,19 @@ class Rows:
     def reject(self, row: int, cause: str) -> None:
         self._rejected.setdefault(int(self.origin[row]), cause)
 
+    def overrule(self, causes: Mapping[int, str]) -> None:
+        """Reject rows for what is wrong with their shape, which explains a missing ID as well."""
+        for row in sorted(causes, reverse=True):
+            self._rejected[int(self.origin[row])] = causes[row]
+
     def values(self, source: str) -> list[Any]:
-        """What each row has at a path, in its key or in a header; `None` if nothing."""
+        """What each row has at a source; `None` if nothing."""
         if source == "@key":
-            return self._keys.whole([message.key() for message in self.messages])
+            return self._of_messages(self._keys.whole)
+        if source == "@partition":
+            return [message.partition() for message in self.messages]
         if source.startswith("@key."):
-            keys = self._keys.parsed([message.key() for message in self.messages])
+            keys = self._of_messages(self._keys.parsed)
             pairs = zip(keys, find_all(keys, source.removeprefix("@key.")), strict=True)
             return [key if isinstance(key, Unreadable) else value for key, value in pairs]
         if source.startswith("@header."):
@@ -104,6 +119,14 @@ class Rows:
                 return [None] * len(self.documents)
             return [as_text(headers[at].get(name)) for at in self.origin.tolist()]
         return find_all(self.documents, source)
+
+    def _of_messages(self, read: Callable[[Sequence[Message]], list[Any]]) -> list[Any]:
+        """What each row's message gives. One with many readings is read only once."""
+        if not self.has_batches:
+            return read(self.messages)
+        _, firsts, places = np.unique(self.origin, return_index=True, return_inverse=True)
+        values = read([self.messages[row] for row in firsts.tolist()])
+        return [values[place] for place in places.tolist()]
 
     def each(self, values: list[Any], read: Callable[[Any], T], what: str, instead: T) -> list[T]:
         """`read` of each value. One that it refuses rejects the row, and gives `instead`."""
@@ -143,7 +166,7 @@ class Rows:
         origin = self.origin
         if self._rejected:
             kept = np.flatnonzero(~np.isin(origin, list(self._rejected)))
-            columns, origin = columns.take(kept), origin[kept]
+            columns, origin = _taken(columns, kept), origin[kept]
             ids = [ids[row] for row in kept.tolist()]
         return Decoded(columns, ids, origin, self._rejected, self._skipped)
 
@@ -151,6 +174,14 @@ class Rows:
 def described(role: str, source: str) -> str:
     """Such as "the ID ('meta.seq')", to start a cause."""
     return f"the {role} ({quoted(source)})"
+
+
+def _taken(columns: Columns, rows: Int64s) -> Columns:
+    if isinstance(columns, Labels):
+        return columns.take(rows)
+    numbers = compacted(columns.numbers, rows, slice(None))
+    others = columns._replace(numbers=columns.numbers[:, :0]).take(rows)
+    return others._replace(numbers=numbers)
 
 
 def _headers(messages: Sequence[Message]) -> list[dict[str, bytes | None]]:

@@ -27,8 +27,9 @@ def _listed(value: object) -> object:
 
 
 def _known_source(path: str) -> str:
-    if re.match(r"@(key|header)", path) and not re.fullmatch(r"@key|@(key|header)\..+", path):
-        raise ValueError("write @key, @key.FIELD or @header.NAME")
+    is_known = re.fullmatch(r"@key|@partition|@(key|header)\..+", path)
+    if re.match(r"@(key|header|partition)", path) and not is_known:
+        raise ValueError("write @key, @key.FIELD, @header.NAME or @partition")
     return path
 
 
@@ -84,6 +85,10 @@ class TopicMapping(Section):
     )
     time: Source | None = Field(None, description="Default: the message's Kafka timestamp.")
 
+    def sources(self) -> list[str]:
+        """Where a record's ID and time are looked for, and its stream or its class."""
+        return [*(self.id or ["id"]), *filter(None, [self.time])]
+
 
 class FeaturesMapping(TopicMapping):
     """`[features]`"""
@@ -104,6 +109,9 @@ class FeaturesMapping(TopicMapping):
     )
     decimal: Literal[".", ","] = Field(".", description="The decimal mark of numbers sent as text.")
 
+    def sources(self) -> list[str]:
+        return [*super().sources(), *(() if self.stream == BY_PARTITION else self.stream), "stream"]
+
 
 class LabelsMapping(TopicMapping):
     """`[labels]`"""
@@ -112,6 +120,9 @@ class LabelsMapping(TopicMapping):
     missing: Annotated[tuple[str, ...], NoDecode, BeforeValidator(_marks), Listed] = Field(
         BLANKS, description='Values that mean "no label", in any letter case.'
     )
+
+    def sources(self) -> list[str]:
+        return [*super().sources(), self.label]
 
 
 class PredictionsFormat(Section):

@@ -9,6 +9,8 @@ import numpy as np
 from streamproc import limits
 from streamproc.arrays import Bools, Float64s, Int32s, Int64s
 from streamproc.records.batch import ABSENT, Coded
+from streamproc.records.budget import OBJECT_BYTES, PIECE_BYTES, Budget
+from streamproc.records.documents import holds_json
 from streamproc.records.values import quoted
 
 _TOO_MANY = (
@@ -19,8 +21,14 @@ _TOO_SPARSE = (
     f"{limits.FEATURES:,} field names; if names hold data, choose with features.include"
 )
 _SAME_PATH = "a name with a dot and a nested field have the same path; rename one"
-_SPARSITY = 32
+_SPARSITY = 2
 """Cells that a table may have for each one that is filled, past `limits.SPARSE_CELLS`."""
+_MOST_OVERHEAD = 8 * 2**20
+"""Bytes that pieces may take beside their cells, before rare shapes of rows are refused."""
+_RARE = 0.01
+_CELL_BYTES = 9
+"""A number, and whether it has been filled in."""
+_COPIED_CELLS = 2**17
 
 
 class Table(NamedTuple):
@@ -47,7 +55,10 @@ class _Texts(NamedTuple):
 class Pieces:
     """Parts of a table, each for some rows and some fields. They take linear memory."""
 
-    def __init__(self, rows: int) -> None:
+    def __init__(self, rows: int, budget: Budget | None = None) -> None:
+        self._budget = budget or Budget()
+        self._names: set[str] = set()
+        self._overhead = 0
         self._blocks: list[_Block] = []
         self._texts: dict[str, list[_Texts]] = defaultdict(list)
         self._rejected: dict[int, str] = {}
@@ -66,9 +77,26 @@ class Pieces:
         self.reject(rows[~within], _TOO_MANY)
         return within
 
+    def expect(self, names: int) -> None:
+        """Spare the work of reading so many names, if their table would be over the budget."""
+        self._budget.require(_CELL_BYTES * names * len(self._widths))
+
+    def admits(self, rows: Int64s) -> bool:
+        """Whether rows of one more shape are read. Where a budget has a limit, that decides."""
+        is_full = len(self._names) > limits.FEATURES and self._overhead > _MOST_OVERHEAD
+        if is_full and len(rows) < _RARE * len(self._widths) and not self._budget.is_limited:
+            self.reject(rows, _TOO_SPARSE)
+            return False
+        return True
+
     def add_numbers(self, rows: Int64s, names: list[str], numbers: Float64s) -> None:
         """Every cell comes through here, as NaN if it holds text."""
         self._widths[rows] += len(names)
+        known = len(self._names)
+        self._names.update(names)
+        overhead = PIECE_BYTES + 8 * len(names) + OBJECT_BYTES * (len(self._names) - known)
+        self._overhead += overhead
+        self._budget.spend(overhead + 3 * numbers.nbytes)
         if max(map(len, names)) > limits.NAME_LENGTH:
             name = quoted(max(names, key=len))
             self.reject(rows, f"the name of field {name} {_too_long()}")
@@ -83,16 +111,22 @@ class Pieces:
         if not distinct.values:
             return
         column = Coded(distinct.codes[codes], distinct.values)
-        long = [code for code, text in enumerate(column.values) if len(text) > limits.NAME_LENGTH]
-        if long:
-            cause = f"the text in field {quoted(name)} {_too_long()}; add it to features.exclude"
-            self.reject(rows[np.isin(column.codes, long)], cause)
+        long = defaultdict(list)
+        for code, text in enumerate(column.values):
+            if len(text) > limits.NAME_LENGTH:
+                long[holds_json(text)].append(code)
+        for is_json, chosen in long.items():
+            cause = f"the text in field {quoted(name)} {_too_long()}; "
+            if is_json:
+                cause += f"to read it as JSON, set features.root = {quoted(name)}, or else "
+            self.reject(rows[np.isin(column.codes, chosen)], cause + "add it to features.exclude")
         self._texts[name].append(_Texts(rows, column))
 
     def assemble(self) -> Table:
         self.reject(np.flatnonzero(self._widths > limits.FEATURES), _TOO_MANY)
         rows, blocks = len(self._widths), self._blocks
         fields = list(dict.fromkeys(name for block in blocks for name in block.names))
+        self._budget.spend(rows * (_CELL_BYTES * len(fields) + 4 * len(self._texts)))
         whole = all(len(block.rows) == rows for block in blocks)
         if rows and blocks and whole and len(fields) == self._widths[0]:
             numbers = np.hstack([block.numbers for block in blocks])
@@ -126,7 +160,10 @@ class Pieces:
                 for name in block.names:
                     uses[name] += count
         cells = max(limits.SPARSE_CELLS, _SPARSITY * uses.total())
-        return [name for name, _ in uses.most_common(cells // max(rows, 1))]
+        names = [name for name, _ in uses.most_common(cells // max(rows, 1))]
+        # A text's code is held beside its cell, and then copied.
+        widths = np.cumsum([2 if name in self._texts else 1 for name in names])
+        return names[: np.searchsorted(widths * rows, cells, side="right")]
 
     def _wanted(self, rows: Int64s) -> Int64s:
         if not self._rejected:
@@ -140,6 +177,16 @@ class Pieces:
             renumbered = [code.setdefault(text, len(code)) for text in column.values]
             codes[rows] = np.array([*renumbered, ABSENT])[column.codes]
         return Coded(codes, list(code))
+
+
+def compacted(numbers: Float64s, rows: Int64s, columns: Bools | slice) -> Float64s:
+    """Some rows and columns, in the memory of `numbers`, which may be too large to hold twice."""
+    shape = len(rows), numbers[:0, columns].shape[1]
+    result = numbers.reshape(-1)[: shape[0] * shape[1]].reshape(shape)
+    step = _COPIED_CELLS // max(numbers.shape[1], 1) + 1
+    for start in range(0, len(rows), step):
+        result[start : start + step] = numbers[rows[start : start + step]][:, columns]
+    return result
 
 
 def _too_long() -> str:

@@ -1,11 +1,13 @@
 import base64
 import json
+import random
 import struct
 import sys
 import tomllib
 from datetime import UTC, datetime
 from decimal import Decimal
 from functools import partial
+from pathlib import Path
 from types import ModuleType
 
 import numpy as np
@@ -26,14 +28,14 @@ from streamproc.config import Settings, load
 from streamproc.errors import StreamprocError, Unavailable
 from streamproc.kafka import preflight
 from streamproc.kafka.codecs import Codecs, parser
-from streamproc.kafka.registry import descriptors
+from streamproc.kafka.registry import avro, descriptors, json_schema, protobuf
 from streamproc.kafka.registry.client import new_client
 from streamproc.records.batch import Coded
 from streamproc.records.predictions import Predictions
 from streamproc.records.values import Unreadable
 from testbed import manual
 from testbed.app import App, wait_for
-from testbed.messages import decode, features_of
+from testbed.messages import decode, features_of, message
 from testbed.registry import Gateway, apicurio, serializer
 
 FORMATS = ["avro", "protobuf", "json-schema"]
@@ -169,6 +171,7 @@ def test_predictions_are_written_with_a_registered_schema(registry, kind, unique
         "label": "worn",
         "probabilities": shares,
         "model": "blend",
+        "app": "streamproc",
     }
 
 
@@ -191,8 +194,100 @@ def test_a_failing_registry_is_waited_for_and_condemns_nothing(registry, kind, f
 
 def test_an_unknown_schema_is_a_fault_of_the_message_and_is_asked_about_once(registry):
     decoded = decode("events", [b"\0\0\0\x10\0data"] * 50, Codecs(settings(registry, "avro")))
-    assert list(decoded.rejected.values()) == ["Schema Registry has no schema 4096"] * 50
-    assert registry.requests == 1
+    assert list(decoded.rejected.values()) == ["Schema Registry does not have schema 4096"] * 50
+    assert registry.requests == 2  # Under the topic's subject, and under any.
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_a_negative_schema_id_is_one_dead_letter(registry, kind):
+    payload = serializer(registry, kind, READING)(READING)
+    decoded = decode("events", [b"\0\x80\0\0\1data", payload], Codecs(settings(registry, kind)))
+    assert (list(decoded.rejected), decoded.ids) == ([0], ["e1"])
+    assert "check `format`" in decoded.rejected[0]
+
+
+def test_a_flood_of_random_schema_ids_costs_few_requests_and_spares_a_real_one(registry):
+    payload, before = serializer(registry, "avro", READING)(READING), registry.requests
+    generator = random.Random(0)
+    junk = [b"\0" + generator.randbytes(8) for _ in range(1000)]
+    decoded = decode("events", [*junk, payload], Codecs(settings(registry, "avro")))
+    assert (len(decoded.rejected), decoded.ids) == (1000, ["e1"])
+    assert registry.requests - before < 150
+
+
+def failed(code):
+    return int(str(code)[:3]), {"error_code": code, "message": "no"}
+
+
+def avro_schema(name, **more):
+    fields = [{"name": "id", "type": "long"}, {"name": name, "type": "long"}]
+    return 200, {"schema": json.dumps({"type": "record", "name": "R", "fields": fields}), **more}
+
+
+def test_the_same_schema_id_is_read_in_the_context_of_each_topic(registry):
+    registry.answers = {
+        "/schemas/ids/1?subject=a-value": avro_schema("rpm"),
+        "/schemas/ids/1?subject=b-value": avro_schema("load"),
+        "/schemas/ids/1?subject=c-value": failed(40403),
+        "/schemas/ids/1": avro_schema("other"),
+    }
+    config = settings(registry, "avro").model_copy(update={"features_topic": ("a", "b", "c")})
+    messages = [message(b"\0\0\0\0\1\2\4", topic=topic) for topic in "abc"]
+    decoded = decode("events", messages, Codecs(config))
+    assert features_of(decoded) == [{"rpm": 2}, {"load": 2}, {"other": 2}]
+
+
+def test_a_key_is_read_with_a_schema_of_its_own_subject(registry):
+    registry.answers = {"/schemas/ids/1?subject=features-key": (200, {"schema": '"long"'})}
+    config = Settings(features={"key_format": "avro"}, registry=registry.settings())
+    key = b"\0\0\0\0\1\x0e"
+    decoded = decode("events", [message({"x": 1}, key)], Codecs(config))
+    assert (decoded.ids, decoded.raw_keys) == (["7"], {"7": key})
+
+
+def test_a_schema_that_the_registry_will_never_give_is_a_fault_of_the_message(registry):
+    reference = {"name": "Gone", "subject": "gone", "version": 1}
+    path = "/schemas/ids/{}?subject=features-value".format
+    registry.answers = {
+        path(1) + "&format=serialized": failed(501),
+        path(1): avro_schema("x"),
+        path(2) + "&format=serialized": avro_schema("x", references=[reference]),
+        path(3) + "&format=serialized": failed(42201),
+        path(3): failed(42201),
+    }
+    payloads = [b"\0%b\0" % number.to_bytes(4) for number in (1, 2, 3)]
+    rejected = decode("events", payloads, Codecs(settings(registry, "protobuf"))).rejected
+    assert "is AVRO, not Protobuf" in rejected[0]
+    assert "schema 2's references" in rejected[1]
+    assert "invalid" in rejected[2]
+
+
+@pytest.mark.parametrize("kind", FORMATS)
+def test_a_subject_of_release_0_1_takes_todays_schema(registry, kind, unique):
+    [path] = Path(__file__).with_name("schemas_0_1").glob(f"{kind}.*")
+    text = path.read_text()
+    if kind == "protobuf":
+        file = text_format.Parse(text, FileDescriptorProto())
+        text = base64.b64encode(file.SerializeToString()).decode()
+    client, subject = registry.client(), f"{unique}-value"
+    client.register_schema(subject, Schema(text, kind.partition("-")[0].upper()))
+    if kind != "protobuf":  # Apicurio cannot compare compiled schemas. The next test does.
+        client.set_compatibility(subject, "BACKWARD")
+    predict(Codecs(settings(registry, kind).model_copy(update={"predictions_topic": unique})))
+    assert len(client.get_versions(subject)) == 2
+
+
+def test_the_schemas_only_add_optional_fields_to_those_of_release_0_1():
+    folder = Path(__file__).with_name("schemas_0_1")
+    old = json.loads((folder / "avro.json").read_text())["fields"]
+    assert avro.PREDICTION["fields"][: len(old)] == old
+    assert all("default" in field for field in avro.PREDICTION["fields"][len(old) :])
+    old = json.loads((folder / "json-schema.json").read_text())
+    assert json_schema.PREDICTION | {"properties": old["properties"]} == old
+    old = text_format.Parse((folder / "protobuf.txtpb").read_text(), FileDescriptorProto())
+    new = protobuf.prediction_file()
+    del new.message_type[0].field[len(old.message_type[0].field) :]
+    assert new == old
 
 
 def test_a_message_in_another_format_says_so(registry):
@@ -207,12 +302,13 @@ def test_damaged_messages_never_raise(registry, kind):
     payload = serializer(registry, kind, READING)(READING)
     codecs = Codecs(settings(registry, kind))
 
-    @given(st.integers(4, len(payload)), st.binary(max_size=12), st.booleans())
+    @given(st.integers(0, len(payload)), st.binary(max_size=12), st.booleans())
     def check(at, junk, cut):
         damaged = payload[:at] + junk + (b"" if cut else payload[at + 1 :])
         decoded = decode("events", [damaged, payload], codecs)
         assert len(decoded.ids) + len(decoded.rejected) == 2
         assert decoded.ids[-1] == "e1"
+        assert not any("bug" in cause for cause in decoded.rejected.values())
 
     check()
 
@@ -237,8 +333,8 @@ def test_what_a_format_lacks_is_named_at_the_start(monkeypatch):
 
 
 def test_a_worker_outlasts_a_registry_outage_without_a_dead_letter(brokers, registry):
-    avro = {side: {"format": "avro"} for side in ("features", "predictions")}
-    app = App(brokers, **avro, registry=registry.settings())
+    formats = {side: {"format": "avro"} for side in ("features", "predictions")}
+    app = App(brokers, **formats, registry=registry.settings())
     write = serializer(registry, "avro", READING)
     app.send((app.features, write(READING | {"id": f"e{n}"})) for n in range(20))
     registry.failure, before = 503, registry.requests

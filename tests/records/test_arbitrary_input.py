@@ -17,10 +17,11 @@ from testbed.app import App
 from testbed.messages import decode, features_of, message
 from tests.kafka.traffic import totals
 
-WORDS = ["id", "stream", "label", "a", "b", "a.b", "0", "r", ""]
+WORDS = ["id", "stream", "label", "a", "b", "a.b", "0", "r", "", "schema", "payload"]
 names = st.sampled_from(WORDS) | st.text(max_size=2)
 scalars = (
     st.sampled_from([None, True, False, 0, 1, 1.0, "1", "ok", "ERR", "1_0", "\ud800", 10**400])
+    | st.sampled_from(["1,5", "NA", "True", "2026-01-02", '{"id": 1, "a": nan}', "{"])
     | st.floats()
     | st.integers()
     | st.text(max_size=3)
@@ -59,6 +60,8 @@ MAPPINGS = [
     {"features": {"readings": "r"}, "labels": {"readings": "r"}},
     {"features": {"id": ["id", "a"], "stream": "label", "time": "b"}, "labels": {"time": "a"}},
     {"features": {"id": "@key", "stream": "@header.h"}, "labels": {"id": "@key.a"}},
+    {"features": {"id": "@key", "key_format": "integer", "decimal": ","}},
+    {"features": {"key_format": "json", "root": "payload"}, "labels": {"time": "@key.a"}},
 ]
 mappings = st.sampled_from(MAPPINGS).map(lambda mapping: Settings(model="wait", **mapping))
 
@@ -66,6 +69,7 @@ mappings = st.sampled_from(MAPPINGS).map(lambda mapping: Settings(model="wait", 
 def outcomes(side, batch, codecs):
     """Everything that came of each message."""
     decoded = decode(side, batch, codecs)
+    assert not any("bug" in cause for cause in decoded.rejected.values())
     columns = decoded.columns
     if side == "events":
         details = [columns.streams.texts(), columns.salts.tolist(), features_of(decoded)]

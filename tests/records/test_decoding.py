@@ -1,12 +1,15 @@
 import re
 import tracemalloc
 
+import numpy as np
 import orjson
 import pytest
 
 from streamproc import limits
-from streamproc.config import load
+from streamproc.config import Settings, load
 from streamproc.errors import StreamprocError
+from streamproc.kafka.codecs import Codecs
+from streamproc.records import decoding
 from streamproc.records.batch import keys_of
 from streamproc.records.decoded import SEQUENCE_HEADER
 from testbed.messages import NOW, decode, features_of, message
@@ -44,10 +47,30 @@ def test_the_key_is_the_id_of_a_message_without_one_and_then_its_time_must_match
     assert decoded.columns.salts.tolist() == [NOW, 0, NOW]
 
 
-def test_a_stream_is_the_partition_or_with_several_topics_the_topic():
-    messages = [message(GOOD, topic="b", partition=3), message(GOOD | {"stream": 7})]
-    assert decode("events", messages).columns.streams.texts() == ["3", "7"]
-    assert decode("events", messages, features_topic="a,b").columns.streams.texts() == ["b", "7"]
+@pytest.mark.parametrize(
+    ("settings", "streams"),
+    [
+        ({}, ["0", "7"]),
+        ({"features": {"stream": "@partition"}}, ["3", "7"]),
+        ({"features": {"stream": ["@partition", "x"]}}, ["3:1", "5:1"]),
+        ({"features_topic": "a,b"}, ["b", "7"]),
+        ({"features_topic": "a,b", "features": {"stream": "@partition"}}, ["b", "7"]),
+    ],
+)
+def test_an_event_that_names_no_stream_is_in_the_common_one_unless_told(settings, streams):
+    named = message(GOOD | {"stream": 7}, topic="a", partition=5)
+    messages = [message(GOOD, topic="b", partition=3), named]
+    assert decode("events", messages, **settings).columns.streams.texts() == streams
+    assert decode("events", messages[:1], **settings).columns.streams.texts() == streams[:1]
+
+
+def test_stored_rules_can_keep_each_partition_a_stream():
+    decoded = Codecs(Settings()).events([message(GOOD, partition=3)], np.array([NOW]), True)
+    assert decoded.columns.streams.texts() == ["3"]
+
+
+def test_the_partition_can_be_part_of_an_id():
+    assert events(message({"n": 1}, partition=3), id=["@partition", "n"]).ids == ["3:1"]
 
 
 def test_numbers_as_text_booleans_nulls_gaps_and_any_order_are_read_as_meant():
@@ -97,7 +120,12 @@ def test_a_tombstone_is_skipped():
         (b"[" * 5000, "limit of 32 levels"),
         ({"id": 1, "x": [0] * (limits.FEATURES + 1)}, "limit of 4,096"),
         ({"id": 1, "x": [0] * 1_000_000}, "limit of 65,536"),
-        ({"id": 1, "x": [[[]] * 1000] * 1000}, "limit of 4,096"),
+        ({"id": 1, "x": [[[]] * 100] * 1000}, "limit of 4,096"),
+        ({"id": 1, "x": [[[]] * 1000] * 1000}, "limit of 300,000"),
+        ({"id": 1, "p": orjson.dumps({"x": [0] * 600}).decode()}, "features.root = 'p'"),
+        (b'{"id": 1}\0{"id": 2}', "not JSON"),
+        (b'{"id": 1, "x": banana}', "not JSON"),
+        (b'{"id": 1, "x": "' + b'\\"' * 200_000, "not JSON"),
         ({"id": 1, "x": "y" * limits.MESSAGE_BYTES}, "limit of 8,388,608 bytes"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -249,9 +277,10 @@ def test_a_mapping_can_come_from_the_environment(monkeypatch):
     assert (decoded.ids, features_of(decoded)) == (["9"], [{"d": 4}])
 
 
-def test_a_misspelt_source_is_refused():
+@pytest.mark.parametrize("source", ["@headers.ce_id", "@partitions"])
+def test_a_misspelt_source_is_refused(source):
     with pytest.raises(StreamprocError, match=r"@header\.NAME"):
-        load(features={"id": "@headers.ce_id"})
+        load(features={"id": source})
 
 
 def test_a_message_that_is_a_list_of_objects_is_a_batch_of_readings():
@@ -259,3 +288,98 @@ def test_a_message_that_is_a_list_of_objects_is_a_batch_of_readings():
     assert (decoded.ids, decoded.origin.tolist()) == (["1", "2", "k", "k:1"], [0, 0, 1, 1])
     assert features_of(decoded) == [{"x": x} for x in (1, 2, 3, 4)]
     assert "more readings than the limit" in events([GOOD] * (limits.READINGS + 1)).rejected[0]
+
+
+@pytest.mark.parametrize(
+    "word", ["nan", "-nan", "NAN", "inf", "-inf", "+Inf", "-nan(ind)", "1.#QNAN0", "-1.#INF", "ovf"]
+)
+def test_what_a_device_prints_for_no_number_is_missing(word):
+    payload = f'{{"id": "nan", "t": {word}, "s": [{word},1], "note": "\\" {word} ."}}'
+    decoded = events(payload.encode())
+    assert (decoded.ids, features_of(decoded)) == (["nan"], [{"s.1": 1, "note": f'" {word} .'}])
+
+
+@pytest.mark.parametrize("end", [b"\0", b"\r\n\0", b"\0" * 50])
+def test_json_may_end_as_a_string_does_in_c(end):
+    assert features_of(events(b'{"id": 1, "x": 2, "t": nan}' + end)) == [{"x": 2}]
+
+
+def test_decimal_commas_are_numbers_by_a_setting():
+    rows = [{"id": 1, "t": "21,5", "u": "-99,9", "v": 1.234}, {"id": 2, "t": "1.021,5"}]
+    assert features_of(events(*rows))[0]["t"] == "21,5"
+    decoded = events(*rows, decimal=",", missing="-99,9")
+    assert features_of(decoded) == [{"t": 21.5, "v": 1.234}, {"t": 1021.5}]
+
+
+def as_text(value):
+    return orjson.dumps(value).decode()
+
+
+@pytest.mark.parametrize(
+    ("payload", "mapping"),
+    [
+        ({"id": 1, "payload": as_text({"vib": 3})}, {"root": "payload"}),
+        ({"id": 9, "payload": as_text({"id": 1, "vib": 3})}, {"root": "payload"}),
+        ({"id": 1, "payload": as_text([{"vib": 3}])}, {"root": "payload"}),
+        ({"id": 1, "payload": as_text({"r": [{"vib": 3}]})}, {"root": "payload", "readings": "r"}),
+        ({"m": {"n": 1}, "p": as_text({"after": {"vib": 3}})}, {"root": "p.after", "id": "m.n"}),
+        ({"schema": "s" * 200, "payload": as_text({"id": 1, "vib": 3})}, {"root": "payload"}),
+        (as_text({"id": 1, "vib": 3}), {}),
+    ],
+)
+def test_json_in_a_string_is_read_with_the_id_inside_or_beside_it(payload, mapping):
+    decoded = events(message(payload, key=b"device"), **mapping)
+    assert (decoded.ids, features_of(decoded)) == (["1"], [{"vib": 3}])
+
+
+def test_a_label_may_stand_beside_json_in_a_string():
+    payload = {"label": "ok", "payload": as_text({"id": 1})}
+    decoded = decode("labels", [payload], labels={"root": "payload"})
+    assert (decoded.ids, decoded.columns.classes.texts()) == (["1"], ["ok"])
+
+
+def test_a_mark_for_no_label_is_a_class_only_by_a_setting():
+    payloads = [{"id": 1, "label": value} for value in ("NA", "TRUE", -1)]
+    decoded = decode("labels", payloads)
+    assert decoded.columns.classes.texts() == ["true", "-1"]
+    assert "labels.missing" in decoded.rejected[0]
+    decoded = decode("labels", payloads, labels={"missing": -1.0})
+    assert decoded.columns.classes.texts() == ["NA", "true"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "2026-03-02T10:00:00.5Z",
+        "2026-03-02",
+        "02/03/2026 10:00",
+        "2 Mar 2026",
+        "10:00:07",
+        "9:30 PM",
+    ],
+)
+def test_a_date_or_time_as_text_is_no_feature(text):
+    decoded = events(GOOD | {"when": text, "mode": text}, GOOD | {"mode": "rough"})
+    assert features_of(decoded) == [{"x": 1}, {"x": 1, "mode": "rough"}]
+    assert (decoded.columns.fields, set(decoded.dates)) == (["x", "mode"], {"when", "mode"})
+
+
+@pytest.mark.parametrize("text", ["06:00-14:00", "1.2.3", "10.0.0.1", "00:11:22:33:44:55", "May"])
+def test_text_that_only_resembles_a_date_is_a_category(text):
+    assert features_of(events({"id": 1, "a": text})) == [{"a": text}]
+
+
+@pytest.mark.parametrize("side", ["events", "labels"])
+def test_a_message_that_a_decoder_fails_on_is_one_dead_letter(side, monkeypatch):
+    def failing(ids):
+        if "secret" in ids:
+            raise KeyError("secret")
+        return keys_of(ids)
+
+    monkeypatch.setattr(decoding, "keys_of", failing)
+    first, bad, last = ({"id": name, "label": 1} for name in ("a", "secret", "z"))
+    decoded = decode(side, [first, bad, None, b"junk", last])
+    assert (decoded.ids, decoded.origin.tolist(), decoded.skipped) == (["a", "z"], [0, 4], [2])
+    assert decoded.rejected.keys() == {1, 3}
+    assert "KeyError" in decoded.rejected[1]
+    assert "secret" not in decoded.rejected[1]

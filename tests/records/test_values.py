@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from streamproc.records.values import (
     Unreadable,
     cell,
+    class_of,
     id_text,
     label_text,
     millis,
@@ -43,6 +44,46 @@ def test_what_is_no_finite_number_and_no_word_is_missing(value):
 def test_spellings_of_one_number_are_one_class():
     assert {label_text(value) for value in (1, 1.0, "1", "1.0", " 1 ")} == {"1"}
     assert [label_text(value) for value in (True, 1.5, "01")] == ["true", "1.5", "01"]
+
+
+@pytest.mark.parametrize(
+    ("values", "name"),
+    [
+        ((True, "true", "True", " TRUE "), "true"),
+        ((False, "false", "False", "FALSE"), "false"),
+        ((-2, -2.0, "-2.00", "-2,0"), "-2"),
+        ((None, math.nan, "", " ", "NA", "n/a", "NaN", "NULL", "?", "#N/A", "#DIV/0!"), None),
+        (("None",), "None"),
+        (("Worn",), "Worn"),
+    ],
+)
+def test_a_label_has_one_reading(values, name):
+    assert set(map(class_of, values)) == {name}
+
+
+@given(st.text("1.0,- NAtrueTRUE", max_size=6) | st.floats() | st.booleans())
+def test_the_name_of_a_class_names_that_class(value):
+    name = class_of(value)
+    assert class_of(name) == name
+
+
+@pytest.mark.parametrize(
+    ("text", "meant"),
+    [
+        ("21,5", 21.5),
+        ("-,5", -0.5),
+        ("1.234,5", 1234.5),
+        ("1\u202f234,5", 1234.5),
+        ("1.234", 1234),
+        ("1,5e3", 1500),
+        ("21.5", 21.5),
+        ("0.125", 0.125),
+        ("1,2,3", "1,2,3"),
+        (",", ","),
+    ],
+)
+def test_a_decimal_comma_is_read_where_it_is_the_mark(text, meant):
+    assert cell(text, ",") == meant
 
 
 def test_an_id_is_the_same_as_number_or_text_but_text_is_never_changed():
@@ -89,8 +130,12 @@ def test_times_read_together_are_those_read_one_by_one(texts):
     assert times is None or times.tolist() == list(map(millis, texts))
 
 
-@given(st.lists(st.text("019.e+-_ ٣", max_size=4), min_size=1, max_size=2))
-@example(["21.5", "-1e3"])
-def test_numbers_as_text_read_together_are_those_read_one_by_one(texts):
-    numbers = numbers_in_bulk(texts)
-    assert numbers is None or numbers.tolist() == list(map(cell, texts))
+@given(
+    st.lists(st.text("019.,e+-_ ٣\n", max_size=5), min_size=1, max_size=2), st.sampled_from(".,")
+)
+@example(["21.5", "-1e3"], ".")
+@example(["21,5", "1.234"], ",")
+def test_numbers_as_text_read_together_are_those_read_one_by_one(texts, decimal):
+    numbers = numbers_in_bulk(texts, decimal)
+    if numbers is not None and all(map(math.isfinite, numbers)):
+        assert numbers.tolist() == [cell(text, decimal) for text in texts]

@@ -1,37 +1,39 @@
 """Avro, in and out."""
 
-import orjson
-from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
+from typing import Any
 
-from streamproc.kafka.registry import Writer
+import orjson
+from confluent_kafka.schema_registry.avro import AvroSerializer
+
+from streamproc.kafka.registry import Writer, fields
+from streamproc.kafka.registry.avro_data import AvroReader
 from streamproc.kafka.registry.client import BY_TOPIC, by_schema, new_client, registering, schemas
+from streamproc.kafka.registry.fields import Kind
 from streamproc.records.documents import Parser
 from streamproc.records.settings import Registry
 
+_TYPES: dict[Kind, dict[str, Any]] = {
+    Kind.TEXT: {"type": "string"},
+    Kind.TEXT_OR_NULL: {"type": ["null", "string"], "default": None},
+    Kind.INTEGER: {"type": "long"},
+    Kind.NUMBERS_BY_NAME: {"type": {"type": "map", "values": "double"}},
+}
 PREDICTION = {
     "type": "record",
     "name": "Prediction",
     "namespace": "streamproc",
     "fields": [
-        {"name": "id", "type": "string"},
-        {"name": "stream", "type": "string"},
-        {"name": "label", "type": ["null", "string"], "default": None},
-        {"name": "probabilities", "type": {"type": "map", "values": "double"}},
-        {"name": "model", "type": "string"},
-        {"name": "labels_learned", "type": "long"},
+        {"name": name, **_TYPES[kind], **({} if default is None else {"default": default})}
+        for name, kind, default in fields.PREDICTION
     ],
 }
 
 
-def parser(settings: Registry) -> Parser:
+def parser(settings: Registry, subject: str | None) -> Parser:
     client = new_client(settings)
 
     def prepare(identifier: int) -> Parser:
-        # Fetched here, the schemas are in the client's cache when the deserializer asks.
-        schemas(client, identifier, "Avro")
-        deserialize = AvroDeserializer(client)
-        # Through JSON, logical types become the text that a JSON producer would have sent.
-        return lambda payload: orjson.loads(orjson.dumps(deserialize(payload), default=_text))
+        return AvroReader(schemas(client, identifier, subject, "Avro").values()).read
 
     return by_schema("Avro", prepare)
 
@@ -39,7 +41,3 @@ def parser(settings: Registry) -> Parser:
 def writer(settings: Registry, topic: str) -> Writer:
     schema = orjson.dumps(PREDICTION).decode()
     return registering(AvroSerializer(new_client(settings), schema, conf=BY_TOPIC), topic)
-
-
-def _text(value: object) -> str:
-    return "0x" + value.hex() if isinstance(value, bytes) else str(value)

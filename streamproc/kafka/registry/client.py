@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import partial
 from typing import Any
 
-from cachetools import TTLCache
+from cachetools import LRUCache, TTLCache
 from confluent_kafka.schema_registry import (
     Schema,
     SchemaRegistryClient,
@@ -26,9 +26,16 @@ FRAME = 5
 BY_TOPIC = {"subject.name.strategy": topic_subject_name_strategy}
 
 _NUMERIC = re.compile(r"^(timeout|max\.retries|retries\.|cache\.)")
-_SCHEMA_NOT_FOUND = 40403
+_NOT_FOUND = (40401, 40402, 40403)
+"""The registry's own codes for a subject, a version and a schema. A bare 404 may be a proxy's."""
+_CANNOT_GIVE = (400, 422, 501)
+"""HTTP statuses that are about the schema, or the form in which it was asked for."""
 _REFUSED_FOR = 5.0
 """Seconds for which an unknown or unusable schema is not asked about again."""
+_FLOOD = 32
+"""So many unknown IDs within that time are random bytes, and each would cost a round trip."""
+_LIKELY_IDS = 2**22
+"""Registries count up from 1, or from 100,001. In a flood, a larger ID is not asked about."""
 
 
 def new_client(settings: Registry) -> SchemaRegistryClient:
@@ -51,13 +58,18 @@ def new_client(settings: Registry) -> SchemaRegistryClient:
 
 
 def schema_id(payload: bytes) -> int:
-    if len(payload) < FRAME or payload[0] != 0:
+    identifier = int.from_bytes(payload[1:FRAME], signed=True)
+    if len(payload) < FRAME or payload[0] != 0 or identifier < 0:
         raise Unreadable("it does not start with a Schema Registry ID; check `format`")
-    return int.from_bytes(payload[1:FRAME])
+    return identifier
 
 
 def schemas(
-    client: SchemaRegistryClient, identifier: int, kind: str, form: str | None = None
+    client: SchemaRegistryClient,
+    identifier: int,
+    subject: str | None,
+    kind: str,
+    form: str | None = None,
 ) -> dict[str, str]:
     """The text of a schema, under the name "", after that of each schema that it refers to."""
     texts: dict[str, str] = {}
@@ -65,22 +77,50 @@ def schemas(
     def gather(name: str, schema: Schema) -> None:
         for reference in schema.references or ():
             if reference.name not in texts:
-                subject, version = str(reference.subject), reference.version or 0
-                found = client.get_version(subject, version, deleted=True, fmt=form)
+                where = str(reference.subject), reference.version or 0
+                found = _in_form(partial(client.get_version, *where, deleted=True), form)
                 gather(str(reference.name), found.schema)
         texts[name] = schema.schema_str or ""
 
+    wanted = f"schema {identifier}"
     try:
-        schema = client.get_schema(identifier, fmt=form)
+        schema = _by_id(client, identifier, subject, form)
+        wanted += "'s references"
         gather("", schema)
     # The client lets through the errors of its HTTP, TLS, OAuth and JSON libraries.
     except Exception as error:
-        if isinstance(error, SchemaRegistryError) and error.error_code == _SCHEMA_NOT_FOUND:
-            raise Unreadable(f"Schema Registry has no schema {identifier}") from None
-        raise _unavailable(error, f"give schema {identifier}") from None
+        if isinstance(error, SchemaRegistryError) and error.error_code in _NOT_FOUND:
+            raise Unreadable(f"Schema Registry does not have {wanted}") from None
+        if isinstance(error, SchemaRegistryError) and error.error_code // 100 == 422:
+            raise Unreadable(f"Schema Registry finds {wanted} invalid") from None
+        raise _unavailable(error, f"give {wanted}") from None
     if (actual := schema.schema_type or "AVRO") != kind.upper():
         raise Unreadable(f"its schema, {identifier}, is {actual}, not {kind}; check `format`")
     return texts
+
+
+def _by_id(
+    client: SchemaRegistryClient, identifier: int, subject: str | None, form: str | None
+) -> Schema:
+    """Each schema context counts its own IDs, and the subject tells the registry which is meant."""
+    try:
+        schema: Schema = _in_form(partial(client.get_schema, identifier, subject), form)
+    except SchemaRegistryError as error:
+        if subject is None or error.error_code not in _NOT_FOUND:
+            raise
+        # The producer may name its subjects after its records, and not after the topic.
+        return _by_id(client, identifier, None, form)
+    return schema
+
+
+def _in_form(fetch: Callable[..., Any], form: str | None) -> Any:
+    """A schema in `form` or, if the registry has no such form for it, as it is."""
+    try:
+        return fetch(fmt=form)
+    except SchemaRegistryError as error:
+        if form is None or error.http_status_code not in _CANNOT_GIVE:
+            raise
+        return fetch()
 
 
 def _unavailable(error: Exception, task: str) -> Unavailable:
@@ -91,15 +131,25 @@ def _unavailable(error: Exception, task: str) -> Unavailable:
 
 
 def by_schema(kind: str, prepare: Callable[[int], Parser]) -> Parser:
-    """Reads each message with the schema that wrote it, so schemas may evolve in any way."""
-    prepared = lru_cache(maxsize=1024)(prepare)
+    """Reads each message with the schema that wrote it, so schemas may evolve in any way.
+
+    `prepare` takes a schema's ID, and gives the parser of the bytes that follow that ID.
+    """
+    prepared: LRUCache[int, Parser] = LRUCache(1024)
     refused: TTLCache[int, str] = TTLCache(1024, _REFUSED_FOR)
 
     def reader(identifier: int) -> Parser:
+        if read := prepared.get(identifier):
+            return read
         if cause := refused.get(identifier):
             raise Unreadable(cause)
+        if identifier >= _LIKELY_IDS and len(refused) >= _FLOOD:
+            raise Unreadable(
+                "it is one of many messages with an unlikely schema ID; check `format`"
+            )
         try:
-            return prepared(identifier)
+            prepared[identifier] = read = prepare(identifier)
+            return read
         except Unavailable:
             raise
         except Unreadable as fault:
@@ -113,7 +163,9 @@ def by_schema(kind: str, prepare: Callable[[int], Parser]) -> Parser:
         identifier = schema_id(payload)
         read = reader(identifier)
         try:
-            return read(payload)
+            return read(payload[FRAME:])
+        except Unreadable:
+            raise
         # On damaged bytes the decoders raise almost anything, and may quote the payload.
         except Exception as error:
             raise Unreadable(

@@ -5,6 +5,7 @@ import subprocess
 import sys
 from base64 import b64decode
 from collections.abc import Iterable, Mapping
+from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,7 +17,8 @@ from streamproc.errors import Unavailable
 from streamproc.records.values import Unreadable
 
 _SUBJECT = "streamproc-subject.proto"
-_IMPORT = re.compile(r"""(?:^|;)\s*import\s+(?:\w+\s+)?["']([^"']+)["']""", re.MULTILINE)
+_WELL_KNOWN = re.compile(r"(?:google/(?:protobuf|type|api|rpc)|confluent)(?:/\w+)+\.proto")
+"""Files that a schema imports without a reference, since registries have them built in."""
 
 Files = dict[str, FileDescriptorProto]
 """By name, each after those that it imports."""
@@ -28,7 +30,7 @@ def of(schemas: Mapping[str, str]) -> FileDescriptor:
     for name, text in schemas.items():
         # Base64 has no semicolon. Only some registries compile a schema when they are asked to.
         if ";" in text:
-            _add_well_known(_IMPORT.findall(text), files)
+            _add_well_known(_WELL_KNOWN.findall(text), files)
             file = _compiled(text, files)
         else:
             file = FileDescriptorProto.FromString(b64decode(text))
@@ -46,13 +48,27 @@ def built(files: Iterable[FileDescriptorProto]) -> FileDescriptor:
 
 
 def _add_well_known(names: Iterable[str], files: Files) -> None:
-    """Such as google/protobuf/timestamp.proto, which the serializer's module has loaded."""
+    """A name that is not found may stand in a comment. If it is needed, compiling says so."""
     for name in names:
-        if name not in files:
-            known = descriptor_pool.Default().FindFileByName(name)
-            file = FileDescriptorProto.FromString(known.serialized_pb)
+        if name not in files and _WELL_KNOWN.fullmatch(name) and (file := _installed(name)):
             _add_well_known(file.dependency, files)
             files[name] = file
+
+
+def _installed(name: str) -> FileDescriptorProto | None:
+    """A well-known file, from the module that was generated for it."""
+    module = name.removesuffix(".proto").replace("/", ".") + "_pb2"
+    if name.startswith("confluent/"):
+        module = "confluent_kafka.schema_registry." + module
+    # Earlier versions of confluent-kafka have Java's confluent/type under confluent/types.
+    for each in (module, module.replace(".confluent.type.", ".confluent.types.")):
+        try:
+            file = FileDescriptorProto.FromString(import_module(each).DESCRIPTOR.serialized_pb)
+        except ImportError:
+            continue
+        file.name = name
+        return file
+    return None
 
 
 def _compiled(text: str, imports: Files) -> FileDescriptorProto:
