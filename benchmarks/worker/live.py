@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 from urllib.request import urlopen
 
 import numpy as np
@@ -22,6 +23,16 @@ from benchmarks.worker.traffic import Traffic
 from testbed.app import App, wait_for
 from testbed.broker import free_port
 
+_BATCH_BYTES, _MARKER_BYTES = 70, 78
+_MILLISECONDS_A_TRANSACTION = 10
+
+
+class Written(NamedTuple):
+    """Bytes in the brokers' logs."""
+
+    inputs: int
+    state: int
+
 
 @contextmanager
 def workers(app: App, model: str, count: int = 1) -> Iterator[list[int]]:
@@ -29,7 +40,8 @@ def workers(app: App, model: str, count: int = 1) -> Iterator[list[int]]:
     ports, pids = [free_port() for _ in range(count)], []
     with ExitStack() as stack:
         for port in ports:
-            command = app.command("run", "--model", model, "--metrics-port", port)
+            flags = "--model", model, "--shards", app.settings().shards, "--metrics-port", port
+            command = app.command("run", *flags)
             process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL))
             stack.callback(process.terminate)
             pids.append(process.pid)
@@ -77,7 +89,8 @@ def latencies(app: App, traffic: Traffic, rate: float) -> np.ndarray:
     reading = {"group.id": "reader", "isolation.level": "read_committed", "fetch.wait.max.ms": 100}
     producer = Producer(cluster | {"linger.ms": 1})
     with closing(Consumer(cluster | reading | {"enable.auto.commit": False})) as consumer:
-        consumer.assign([TopicPartition(app.names["predictions_topic"], 0, OFFSET_BEGINNING)])
+        topic, partitions = app.names["predictions_topic"], range(traffic.size.shards)
+        consumer.assign([TopicPartition(topic, each, OFFSET_BEGINNING) for each in partitions])
         # The first records open every connection, which is start-up and not latency.
         producer.produce(app.features, messages[0][2], "0")
         producer.produce(app.labels, None, "none")
@@ -101,6 +114,24 @@ def latencies(app: App, traffic: Traffic, rate: float) -> np.ndarray:
             received += len(rows)
     producer.flush()
     return (read_at - np.arange(events) / rate)[1:]
+
+
+def written(app: App) -> Written:
+    """What the app's topics hold, if no snapshot has deleted any of it."""
+    state = app.read(app.settings().state_topic)
+    inputs = [*app.read(app.features), *app.read(app.labels)]
+    # At a trickle each record is a batch of its own, and each entry is followed by a marker.
+    sizes = (
+        sum(len(each) + len(each.key() or b"") + overhead for each in messages)
+        for messages, overhead in ((inputs, _BATCH_BYTES), (state, _BATCH_BYTES + _MARKER_BYTES))
+    )
+    return Written(*sizes)
+
+
+def transactions(app: App) -> int:
+    """How many the workers have committed, told apart by their entries' timestamps."""
+    moments = sorted(each.timestamp()[1] for each in app.read(app.settings().state_topic))
+    return 1 + int(np.count_nonzero(np.diff(moments) > _MILLISECONDS_A_TRANSACTION))
 
 
 def state_start(app: App) -> int:

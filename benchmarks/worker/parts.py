@@ -28,6 +28,7 @@ SIZES = {
     "10 shards": Size(shards=10),
     "48 shards": MANY_SHARDS,
 }
+TRICKLE_RATE = 20
 PROJECTED_RATE = 1_000_000
 PROJECTED_LOAD = 0.7
 """The share of its core that a worker is planned to use. The rest is for catching up."""
@@ -111,6 +112,26 @@ def latency(bench: Bench) -> Rows:
                     yield model, "idle", *"----", 100 * live.idle_share(pids, seconds=4)
 
 
+def trickle(bench: Bench) -> Rows:
+    """What 20 events a second cost, each with a label."""
+    yield (
+        *("Model", "Shards", "CPU, % of a core", "Transactions a second"),
+        *("99th percentile, ms", "State topic over inputs"),
+    )
+    for model in bench.headliners:
+        for shards in (1, 48):
+            traffic = bench.traffic(Size(events=2400, delay=20, shards=shards))
+            seconds = traffic.size.events / TRICKLE_RATE
+            with new_app(bench.brokers, shards) as app, live.workers(app, model) as pids:
+                before, commits = live.written(app), live.transactions(app)
+                cpu = live.cpu_seconds(pids)
+                latency = np.percentile(1000 * live.latencies(app, traffic, TRICKLE_RATE), 99)
+                share = 100 * (live.cpu_seconds(pids) - cpu) / seconds
+                inputs, state = np.subtract(live.written(app), before)
+                rate = (live.transactions(app) - commits) / seconds
+            yield model, shards, share, rate, latency, state / inputs
+
+
 def sizing(bench: Bench) -> Rows:
     """Unit costs, and a projection from them to a million events a second."""
     columns = [_sizing(bench, model) for model in bench.headliners]
@@ -153,4 +174,4 @@ def _sizing(bench: Bench, model: str) -> dict[str, float]:
     }
 
 
-PARTS = {part.__name__: part for part in (quix, stages, sizes, latency, pair, sizing)}
+PARTS = {part.__name__: part for part in (quix, stages, sizes, latency, trickle, pair, sizing)}

@@ -52,6 +52,49 @@ groups:
           summary: "{{ $labels.app }} is {{ $value | humanize }} records behind, and losing ground."
           runbook: docs/alerts.md#streamproclaggrowing
 
+      - alert: StreamprocStalled
+        expr: |
+          max by (app) (
+            streamproc_backlog_age_seconds > 60
+            and on (app, shard) changes(shard:streamproc_processed_offsets:total[2m]) == 0
+          )
+        for: 3m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.app }} has a shard that stands still with events to predict."
+          runbook: docs/alerts.md#streamprocstalled
+
+      - record: shard:streamproc_input_offsets:total
+        expr: max by (app, shard) (streamproc_input_offsets_total)
+
+      - record: shard:streamproc_processed_offsets:total
+        expr: |
+          max by (app, shard) (
+            streamproc_input_offsets_total
+            - ignoring (input) streamproc_consumer_lag_records{input="features"}
+          )
+
+      # The busy time that the events which came would have taken, with each shard 70% busy.
+      - record: app:streamproc_shards_needed:count
+        expr: |
+          ceil(
+            sum by (app) (
+              sum by (app, shard) (rate(streamproc_busy_seconds_total[10m]))
+              * delta(shard:streamproc_input_offsets:total[10m])
+              / (delta(shard:streamproc_processed_offsets:total[10m]) > 0)
+            ) / 0.7
+          )
+
+      - alert: StreamprocTooFewShards
+        expr: |
+          app:streamproc_shards_needed:count
+          > on (app) count by (app) (last_over_time(shard:streamproc_input_offsets:total[10m]))
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.app }} needs {{ $value }} shards, each with a worker, for its traffic."
+          runbook: docs/alerts.md#streamproctoofewshards
+
       - alert: StreamprocShardHalted
         expr: sum by (app) (streamproc_shards{status="halted"}) > 0
         labels: { severity: critical }
@@ -68,6 +111,17 @@ groups:
         annotations:
           summary: "{{ $labels.app }} has no worker that is ready."
           runbook: docs/alerts.md#streamprocdown
+
+      # A worker that keeps retrying can look ready for a moment between its tries.
+      - alert: StreamprocWorkerUnready
+        expr: |
+          count by (app) (avg_over_time(streamproc_ready[2m]) < 0.5 and streamproc_ready)
+          and on (app) streamproc_ready == 1
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $value }} of {{ $labels.app }}'s workers cannot work."
+          runbook: docs/alerts.md#streamprocworkerunready
 
       # Is the join healthy?
 

@@ -74,6 +74,69 @@ tests:
               summary: bad is 15k records behind, and losing ground.
               runbook: docs/alerts.md#streamproclaggrowing
 
+  - name: a shard that stands still, but not one that works off an old backlog or has no events
+    interval: 1m
+    input_series:
+      - { series: 'streamproc_input_offsets_total{app="bad", shard="0"}', values: 9000+100x8 }
+      - { series: 'streamproc_consumer_lag_records{app="bad", shard="0", input="features"}', values: 5000+100x8 }
+      - { series: 'streamproc_backlog_age_seconds{app="bad", shard="0"}', values: 0+60x8 }
+      - { series: 'streamproc_input_offsets_total{app="catching-up", shard="0"}', values: 9000x8 }
+      - { series: 'streamproc_consumer_lag_records{app="catching-up", shard="0", input="features"}', values: 9000-100x8 }
+      - { series: 'streamproc_backlog_age_seconds{app="catching-up", shard="0"}', values: 9000x8 }
+      - { series: 'streamproc_input_offsets_total{app="idle", shard="0"}', values: 9000x8 }
+      - { series: 'streamproc_consumer_lag_records{app="idle", shard="0", input="features"}', values: 0x8 }
+      - { series: 'streamproc_backlog_age_seconds{app="idle", shard="0"}', values: 0x8 }
+    alert_rule_test:
+      - alertname: StreamprocStalled
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { app: bad, severity: critical }
+            exp_annotations:
+              summary: bad has a shard that stands still with events to predict.
+              runbook: docs/alerts.md#streamprocstalled
+
+  - name: twice the events that one shard takes, but not an old backlog, or shards that share a worker
+    interval: 1m
+    input_series:
+      - { series: 'streamproc_busy_seconds_total{app="bad", shard="0"}', values: 0+60x30 }
+      - { series: 'streamproc_input_offsets_total{app="bad", shard="0"}', values: 0+2000x30 }
+      - { series: 'streamproc_consumer_lag_records{app="bad", shard="0", input="features"}', values: 0+1000x30 }
+      - { series: 'streamproc_consumer_lag_records{app="bad", shard="0", input="labels"}', values: 0x30 }
+      - { series: 'streamproc_busy_seconds_total{app="catching-up", shard="0"}', values: 0+60x30 }
+      - { series: 'streamproc_input_offsets_total{app="catching-up", shard="0"}', values: 90000+100x30 }
+      - { series: 'streamproc_consumer_lag_records{app="catching-up", shard="0", input="features"}', values: 90000-900x30 }
+      - { series: 'streamproc_busy_seconds_total{app="one-worker", shard="0"}', values: 0+30x30 }
+      - { series: 'streamproc_input_offsets_total{app="one-worker", shard="0"}', values: 0+1200x30 }
+      - { series: 'streamproc_consumer_lag_records{app="one-worker", shard="0", input="features"}', values: 0+200x30 }
+      - { series: 'streamproc_busy_seconds_total{app="one-worker", shard="1"}', values: 0+30x30 }
+      - { series: 'streamproc_input_offsets_total{app="one-worker", shard="1"}', values: 0+1200x30 }
+      - { series: 'streamproc_consumer_lag_records{app="one-worker", shard="1", input="features"}', values: 0+200x30 }
+    alert_rule_test:
+      - alertname: StreamprocTooFewShards
+        eval_time: 30m
+        exp_alerts:
+          - exp_labels: { app: bad, severity: warning }
+            exp_annotations:
+              summary: bad needs 3 shards, each with a worker, for its traffic.
+              runbook: docs/alerts.md#streamproctoofewshards
+
+  - name: one of two workers stays unready, but not one that starts, or an app that is down
+    interval: 30s
+    input_series:
+      - { series: 'streamproc_ready{app="bad", instance="a"}', values: 1x16 }
+      - { series: 'streamproc_ready{app="bad", instance="b"}', values: 0x7 1 0x7 }
+      - { series: 'streamproc_ready{app="fine", instance="a"}', values: 1x16 }
+      - { series: 'streamproc_ready{app="fine", instance="b"}', values: 0x5 1x10 }
+      - { series: 'streamproc_ready{app="down", instance="a"}', values: 0x16 }
+    alert_rule_test:
+      - alertname: StreamprocWorkerUnready
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: { app: bad, severity: critical }
+            exp_annotations:
+              summary: 1 of bad's workers cannot work.
+              runbook: docs/alerts.md#streamprocworkerunready
+
   - name: shard halted
     interval: 1m
     input_series:

@@ -7,6 +7,8 @@ from threading import Event
 import numpy as np
 import orjson
 import pytest
+from confluent_kafka import Producer
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 from sklearn.metrics import accuracy_score, balanced_accuracy_score, recall_score
 
 from streamproc import learners
@@ -195,6 +197,43 @@ def test_backlog_has_a_size_and_an_age(brokers, monkeypatch):
         scrape = Scrape(url)
     assert scrape.total("consumer_lag_records", input="features") == 5000 - done > 0
     assert 86_000 < scrape.total("backlog_age_seconds") < 88_000
+
+
+def test_lag_counts_the_events_behind_an_open_transaction(brokers):
+    app = App(brokers)
+    app.send(traffic(app, 0, 10))
+    producer = Producer({"bootstrap.servers": brokers, "transactional.id": app.features})
+    producer.init_transactions()
+    with watched(app) as url:
+        settled(10, 0, url)
+        producer.begin_transaction()
+        producer.produce(app.features, b'{"id": "open"}')
+        producer.flush()
+        app.send((app.features, {"id": id}) for id in range(10, 3010))
+        time.sleep(0.5)
+        scrape = Scrape(url)
+        assert scrape.total("consumer_lag_records", input="features") == 3001
+        assert scrape.total("input_offsets_total") == 3011
+        assert scrape.total("backlog_age_seconds") >= 0.5
+        producer.commit_transaction()
+        scrape = settled(3011, 0, url)
+    assert scrape.total("backlog_age_seconds") == 0 < scrape.total("busy_seconds_total")
+
+
+def test_lag_grows_while_a_worker_retries_its_commit(brokers):
+    app = App(brokers)
+    app.send(traffic(app, 0, 10))
+    app.run()
+    topic = ConfigResource(ConfigResource.Type.TOPIC, app.names["predictions_topic"])
+    too_small = ConfigEntry("max.message.bytes", "1", incremental_operation=AlterConfigOpType.SET)
+    topic.add_incremental_config(too_small)
+    app.admin.incremental_alter_configs([topic])[topic].result()
+    app.send(traffic(app, 10, 20))
+    with watched(app) as url:
+        wait_for(lambda: Scrape(url).total("consumer_lag_records") == 10)
+        app.send((app.features, {"id": id}) for id in range(20, 3020))
+        wait_for(lambda: Scrape(url).total("backlog_age_seconds") > 86_000)
+        assert Scrape(url).total("consumer_lag_records") == 3010
 
 
 def test_labels_stamped_with_their_events_time_are_warned_of(brokers, caplog):

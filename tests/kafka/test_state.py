@@ -55,7 +55,7 @@ def test_recovery_passes_over_an_aborted_transaction_and_half_a_snapshot(brokers
     [
         (b"garbage", "damaged"),
         (None, "damaged"),
-        (b"\x02" + bytes(40), "version 2, from a newer release"),
+        (bytes([snapshot.VERSION + 1]) + bytes(40), "from a newer release"),
         (Record(Kind.ENTRY, 999, 0, 1, b"").encode(), "gap"),
     ],
     ids=["garbage", "tombstone", "newer", "gap"],
@@ -147,8 +147,8 @@ def test_partitions_added_to_the_state_topic_halt_the_shard_that_they_would_spli
     topic = app.settings().state_topic
     app.admin.create_partitions([NewPartitions(topic, 2)])[topic].result()
     wait_for(lambda: topics.partition_counts(app.admin)[topic] == 2)
-    with pytest.raises(StreamprocError, match=r"has been given 2 partitions.*state reset"):
-        app.run()
+    with pytest.raises(StreamprocError, match=r"has been given 2 partitions.*state re(set|shard)"):
+        app.run(shards=None)
 
 
 def test_changed_mapping_is_refused_until_the_model_alone_is_reset(brokers):

@@ -14,6 +14,7 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector
 from streamproc.arrays import Float64s
 from streamproc.config import Settings
 from streamproc.kafka.metrics import samples
+from streamproc.kafka.metrics.backlog import Backlogs, Progress
 from streamproc.kafka.metrics.catalogue import Group, Sample, families
 from streamproc.kafka.metrics.endpoints import listening
 from streamproc.kafka.worker import Worker
@@ -60,6 +61,7 @@ class _View(NamedTuple):
 
     readings: dict[int, _Reading]
     groups: list[Group]
+    progress: dict[int, Progress]
 
     @property
     def reports(self) -> list[Report]:
@@ -76,9 +78,8 @@ class Metrics:
         self.event_latency = Latencies()
         self._app = app
         self._worker: Worker | None = None
-        self._view = _View({}, [])
-        self._reached: dict[int, float] = {}
-        """By shard: the time up to which its events have been processed."""
+        self._view = _View({}, [], {})
+        self._backlogs = Backlogs()
         self._asked_at = 0.0
         self._warned: set[str] = set()
         self._fresh = Event()
@@ -90,7 +91,7 @@ class Metrics:
             self.processing_latency.add(now - output.read_at)
             stamped = output.event_times[output.event_times > 0] / 1000
             self.event_latency.add(now - stamped)
-            self._reached[shard.number] = stamped[-1] if len(stamped) else now
+        self._backlogs.committed(shard, output)
         for warning in set(_warnings(shard)) - self._warned:
             self._warned.add(warning)
             log.warning("%s", warning)
@@ -114,6 +115,8 @@ class Metrics:
             *samples.of_classes(view.reports),
         ]
         groups: list[Group] = [({}, own), *view.groups]
+        if self._worker and self._worker.rounds:
+            groups += self._backlogs.groups(self._worker.rounds.watch.admin, view.progress)
         return families(({"app": self._app, **labels}, group) for labels, group in groups)
 
     def unhealthy(self) -> str | None:
@@ -134,32 +137,17 @@ class Metrics:
         is_fresh = self._fresh.wait(_PATIENCE_SECONDS)
         # By then its shards may be another worker's, and would count twice.
         is_void = not is_fresh and time.monotonic() - self._asked_at > FORFEIT_SECONDS
-        return _View({}, []) if is_void else self._view
+        return _View({}, [], {}) if is_void else self._view
 
     def _read(self, worker: Worker) -> _View:
-        view = _View({}, [({}, list(_ownership(worker)))])
+        view = _View({}, [({}, list(_ownership(worker)))], self._backlogs.read(worker))
         for number, shard in worker.shards.items():
             # What is not yet committed may be undone, and a counter must not go back.
             reading = self._view.readings.get(number) if shard.output else _reading(shard)
             if reading:
                 view.readings[number] = reading
-            current = [*(reading.samples if reading else ()), *self._backlog(worker, shard)]
-            view.groups.append(({"shard": str(number)}, current))
-        self._reached = {number: self._reached[number] for number in worker.shards}
+                view.groups.append(({"shard": str(number)}, reading.samples))
         return view
-
-    def _backlog(self, worker: Worker, shard: Shard) -> Iterator[Sample]:
-        lags = worker.lag(shard)
-        features, labels = (
-            sum(lags.get(source, 0) for source in sources)
-            for sources in (shard.features, shard.labels)
-        )
-        yield Sample("consumer_lag_records", features, {"input": "features"})
-        yield Sample("consumer_lag_records", labels, {"input": "labels"})
-        now = time.time()
-        if not features or shard.number not in self._reached:
-            self._reached[shard.number] = now
-        yield Sample("backlog_age_seconds", max(now - self._reached[shard.number], 0))
 
 
 def _warnings(shard: Shard) -> Iterator[str]:

@@ -52,7 +52,9 @@ HELP = {
     # The worker
     "processing_latency_seconds": "From reading an event to committing its prediction.",
     "event_latency_seconds": "From an event's Kafka timestamp to committing its prediction.",
-    "consumer_lag_records": "Offsets that remain to be processed.",
+    "consumer_lag_records": "Offsets from the last commit to the end of the partitions.",
+    "input_offsets_total": "The sum of the end offsets of the shard's features partitions.",
+    "busy_seconds_total": "The shard's part of the time for which this worker has been busy.",
     "backlog_age_seconds": "How far behind the clock the shard is while events remain, or else 0.",
     "state_bytes": "The size of the state in memory, and of its snapshot and journal in Kafka.",
     "recovery_seconds": "How long the shard's last recovery took.",

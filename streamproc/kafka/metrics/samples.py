@@ -139,9 +139,10 @@ def _drift(report: Report) -> Iterator[Sample]:
 def _state(shard: Shard) -> Iterator[Sample]:
     journal = shard.journal
     sizes = {
-        "memory": sum(array.nbytes for array in shard.pipeline.state().values()),
+        "memory": shard.state_bytes(),
         "snapshot": journal.snapshot_bytes if journal else 0,
         "journal": journal.journal_bytes if journal else 0,
     }
     yield from _each("state_bytes", "part", sizes)
     yield Sample("recovery_seconds", shard.recovery_seconds)
+    yield Sample("busy_seconds_total", shard.busy_seconds)

@@ -10,11 +10,11 @@ from confluent_kafka import Message
 
 from streamproc.arrays import Array, Int64s, UInt64s, grown
 from streamproc.kafka.codecs import Codecs
-from streamproc.kafka.reading.merge import ROW
+from streamproc.kafka.reading.merge import LOOKAHEAD, LOOKAHEAD_BYTES, ROW
 from streamproc.kafka.topology import Source
 from streamproc.records.decoded import SEQUENCE_HEADER, headers_of
 
-_OBJECT_BYTES = 300
+OBJECT_BYTES = 300
 """What a buffered message costs beside its payload."""
 CLOCK_SKEW_MS = 60_000
 _NO_SEQUENCE = bytes(8)
@@ -85,11 +85,12 @@ class Shelf:
         self.buffer.messages[spent] = None
         self._count(rows["source"][spent], rows["size"][spent], -1)
 
-    def has_several(self, partition: int) -> bool:
-        """Whether it holds more than one of the partition's messages."""
-        rows = self.order[self.bounds[partition] : self.bounds[partition + 1]]
-        offsets = self.buffer.rows["offset"]
-        return bool(len(rows) and offsets[rows[0]] < offsets[rows[-1]])
+    def has_lookahead(self, partition: int) -> bool:
+        """Whether it holds all that the merge consults after the partition's first message."""
+        places = self.order[self.bounds[partition] : self.bounds[partition + 1]]
+        offsets = self.buffer.rows["offset"][places]
+        sizes = self.buffer.rows["size"][places[offsets > offsets[:1]]]
+        return bool(len(sizes) >= LOOKAHEAD or sizes.sum() >= LOOKAHEAD_BYTES)
 
     def _count(self, sources: Array, sizes: Array, sign: int) -> None:
         self.bounds[1:] += sign * np.bincount(sources, minlength=len(self.bytes)).cumsum()
@@ -101,7 +102,7 @@ def buffered(messages: Sequence[Message], numbers: Mapping[Source, int]) -> Buff
     now = time.time()
     rows = np.empty(len(messages), ROW)
     rows["offset"] = _column(Message.offset, messages)
-    rows["size"] = _column(len, messages) + _OBJECT_BYTES
+    rows["size"] = _column(len, messages) + OBJECT_BYTES
     rows["source"] = _sources(messages, numbers)
     rows["sequence"] = _sequences(messages)
     rows["read_at"] = now

@@ -1,4 +1,8 @@
-"""The order in which a shard takes its inputs: by timestamp, then sequence, then features first."""
+"""The order in which a shard takes its inputs: by timestamp, then sequence, then features first.
+
+When a message is due depends on it and on a fixed stretch of those after it, never on how much has
+been read. So the order of a backlog does not depend on how it is cut into rounds.
+"""
 
 from typing import NamedTuple
 
@@ -21,7 +25,13 @@ NOT_READ = -1
 """The position in a partition that another shard reads."""
 
 # Why a merge stopped.
-FULL, NEEDS_FEATURES, NEEDS_LABELS, CAUGHT_UP = range(4)
+FULL, NEEDS_FEATURES, NEEDS_LABELS, CAUGHT_UP, NO_ROOM = range(5)
+
+LOOKAHEAD = 128
+"""The rows after a message that are consulted. A shorter run of wrong timestamps blocks nothing."""
+LOOKAHEAD_BYTES = 2**20
+"""Fewer are consulted if they are this large, but always one."""
+UNLIMITED = 2**62
 
 _MOST_BYTES = 8 * 2**20
 _STARVED, _DONE = -2, -1
@@ -41,6 +51,19 @@ class Lane(NamedTuple):
     """By partition: no more is to be waited for."""
     positions: Int64s
     """By partition: the shard's next offset. The merge moves it on."""
+    room: int = UNLIMITED
+    """The most labels that may be released while events are left."""
+
+    def unread(self) -> "Lane":
+        """The lane of a shard that reads none of its partitions."""
+        return self._replace(positions=np.full_like(self.positions, NOT_READ))
+
+    def heads(self) -> Array:
+        """The next row of each of the shard's partitions that has one."""
+        places = np.empty(len(self.positions), np.int64)
+        _next_places(self, places)
+        is_left = (places < self.bounds[1:]) & (self.positions != NOT_READ)
+        return self.rows.take(self.order[places[is_left]])
 
 
 class _Heads(NamedTuple):
@@ -48,8 +71,15 @@ class _Heads(NamedTuple):
 
     start: Int64s
     stop: Int64s
+    far: Int64s
+    """Where the rows that are consulted end."""
+    size: Int64s
+    """Their bytes, from `stop` on."""
     time: Int64s
     sequence: Int64s
+    tied: Int64s
+    """How many of them are due at the same moment."""
+    offset: Int64s
     winners: Int64s
     """A tournament of partitions: node `n` holds the earlier of nodes `2n` and `2n + 1`."""
 
@@ -60,13 +90,18 @@ class Merged(NamedTuple):
     """Each record's row in its lane."""
     stopped: int
 
+    def followed_by(self, more: "Merged") -> "Merged":
+        is_label, rows = map(np.append, self[:2], more[:2])
+        return Merged(is_label, rows, self.stopped)
+
 
 def merge(features: Lane, labels: Lane, limit: int) -> Merged:
     """Up to about `limit` records, as far as no partition may yet bring an earlier one."""
     size = len(features.order) + len(labels.order)
     is_label, rows = np.empty(size, np.bool_), np.empty(size, np.int64)
     heads = [
-        _Heads(*np.empty((5, 2 * len(lane.positions)), np.int64)) for lane in (features, labels)
+        _Heads(*np.empty((len(_Heads._fields), 2 * len(lane.positions)), np.int64))
+        for lane in (features, labels)
     ]
     count, stopped = _merge(features, labels, heads[0], heads[1], limit, is_label, rows)
     return Merged(is_label[:count], rows[:count], stopped)
@@ -77,6 +112,7 @@ def warm_up() -> None:
     none = np.zeros(0, np.int64)
     nothing = Lane(np.zeros(0, ROW), none, np.zeros(1, np.int64), np.zeros(0, bool), none)
     merge(nothing, nothing, limit=1)
+    nothing.heads()
 
 
 @kernel
@@ -90,7 +126,7 @@ def _merge(
     rows: Int64s,
 ) -> tuple[int, int]:
     feature, label = _start(features, feature_heads), _start(labels, label_heads)
-    count = size = 0
+    count = size = offered = 0
     while count < limit and size < _MOST_BYTES:
         if feature == _STARVED or label == _STARVED:
             return count, NEEDS_FEATURES if feature == _STARVED else NEEDS_LABELS
@@ -99,20 +135,25 @@ def _merge(
         label_first = _due(label_heads, label) < _due(feature_heads, feature)
         lane, heads = (labels, label_heads) if label_first else (features, feature_heads)
         source = label if label_first else feature
+        if label_first:
+            offered += heads.stop[source] - heads.start[source]
+            if offered > labels.room and feature != _DONE:
+                return count, NO_ROOM
         for place in range(heads.start[source], heads.stop[source]):
             row = lane.order[place]
             is_label[count], rows[count] = label_first, row
             count += 1
             size += lane.rows[row]["size"]
             lane.positions[source] = lane.rows[row]["offset"] + 1
-        has_next = _advance(lane, heads, source, heads.stop[source])
+        has_next = _advance(lane, heads, source)
         earliest = _replay(heads, source) if has_next else _STARVED
         feature, label = (feature, earliest) if label_first else (earliest, label)
     return count, FULL
 
 
 @kernel
-def _start(lane: Lane, heads: _Heads) -> int:
+def _next_places(lane: Lane, places: Int64s) -> None:
+    """By partition: where in `order` the shard stands."""
     for source in range(len(lane.positions)):
         low, high = lane.bounds[source], lane.bounds[source + 1]
         while low < high:
@@ -121,7 +162,15 @@ def _start(lane: Lane, heads: _Heads) -> int:
                 low = middle + 1
             else:
                 high = middle
-        if not _advance(lane, heads, source, low):
+        places[source] = low
+
+
+@kernel
+def _start(lane: Lane, heads: _Heads) -> int:
+    _next_places(lane, heads.stop)
+    for source in range(len(lane.positions)):
+        heads.far[source], heads.size[source] = heads.stop[source], 0
+        if not _advance(lane, heads, source):
             return _STARVED
     count = len(lane.positions)
     for node in range(2 * count - 1, 0, -1):
@@ -130,25 +179,71 @@ def _start(lane: Lane, heads: _Heads) -> int:
 
 
 @kernel
-def _advance(lane: Lane, heads: _Heads, source: int, start: int) -> bool:
-    """Make the message at `start` the partition's head. False if more must be read first."""
-    end = lane.bounds[source + 1]
+def _advance(lane: Lane, heads: _Heads, source: int) -> bool:
+    """Make the next message the partition's head. False if more must be read first."""
+    start, end = heads.stop[source], lane.bounds[source + 1]
     heads.time[source] = heads.sequence[source] = _NEVER
+    heads.tied[source] = heads.offset[source] = 0
     if lane.positions[source] == NOT_READ:
         return True
-    # A message is due no later than the one after it, so one wrong timestamp blocks nothing.
-    stop = start
+    if start == end:
+        return bool(lane.is_exhausted[source])
+    stop, far, size = start, heads.far[source], heads.size[source]
     while stop < end and _offset(lane, stop) == _offset(lane, start):
+        size -= _size(lane, stop) if stop < far else 0
         stop += 1
-    if stop == end and not lane.is_exhausted[source]:
-        return False
-    for place in range(start, min(stop + 1, end)):
-        row = lane.rows[lane.order[place]]
-        due = row["time"], row["sequence"]
-        if due < (heads.time[source], heads.sequence[source]):
-            heads.time[source], heads.sequence[source] = due
+    far = max(far, stop)
+    while far - stop < LOOKAHEAD and size < LOOKAHEAD_BYTES:
+        if far == end:
+            if not lane.is_exhausted[source]:
+                return False
+            break
+        size += _size(lane, far)
+        far += 1
+
+    # A message is due no later than the one after it. If it is also later than the last that is
+    # consulted, it is in a run of wrong timestamps, and is due with the earliest of them.
+    due = _earliest_stamp(lane, start, min(stop + 1, far))
+    if _stamp(lane, far - 1) < due:
+        due = _earliest_stamp(lane, stop, far)
     heads.start[source], heads.stop[source] = start, stop
+    heads.far[source], heads.size[source] = far, size
+    heads.time[source], heads.sequence[source] = due
+    heads.tied[source], heads.offset[source] = _tied(lane, stop, far, due), _offset(lane, start)
     return True
+
+
+@kernel
+def _tied(lane: Lane, start: int, stop: int, due: tuple[int, int]) -> int:
+    """How many rows from `start` on are no later than `due`."""
+    low, high = start, stop if start < stop and _stamp(lane, start) <= due else start
+    while low < high:
+        middle = (low + high) // 2
+        if _stamp(lane, middle) <= due:
+            low = middle + 1
+        else:
+            high = middle
+    return low - start
+
+
+@kernel
+def _earliest_stamp(lane: Lane, start: int, stop: int) -> tuple[int, int]:
+    earliest = _stamp(lane, start)
+    for place in range(start + 1, stop):
+        if _stamp(lane, place) < earliest:
+            earliest = _stamp(lane, place)
+    return earliest
+
+
+@kernel
+def _stamp(lane: Lane, place: int) -> tuple[int, int]:
+    row = lane.rows[lane.order[place]]
+    return row["time"], row["sequence"]
+
+
+@kernel
+def _size(lane: Lane, place: int) -> int:
+    return int(lane.rows[lane.order[place]]["size"])
 
 
 @kernel
@@ -171,8 +266,17 @@ def _earlier(heads: _Heads, node: int) -> int:
     left, right = heads.winners[2 * node], heads.winners[2 * node + 1]
     is_left = heads.time[left] < heads.time[right]
     if heads.time[left] == heads.time[right]:
-        is_left = (heads.sequence[left], left) < (heads.sequence[right], right)
+        is_left = _tiebreak(heads, left) < _tiebreak(heads, right)
     return int(left if is_left else right)
+
+
+@kernel
+def _tiebreak(heads: _Heads, source: int) -> tuple[int, int, int, int]:
+    """A producer stamps many records with one millisecond, and spreads them over the partitions.
+
+    Taking from the partition that has most of them left interleaves them much as they were sent.
+    """
+    return heads.sequence[source], -heads.tied[source], heads.offset[source], source
 
 
 @kernel

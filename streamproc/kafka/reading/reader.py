@@ -16,12 +16,12 @@ from confluent_kafka import (
     TopicPartition,
 )
 
-from streamproc.arrays import Bools
+from streamproc.arrays import Bools, Int64s
 from streamproc.config import Settings
 from streamproc.errors import StreamprocError
 from streamproc.kafka.clients import client_config, is_denied
 from streamproc.kafka.reading.buffer import Buffer, Shelf, buffered
-from streamproc.kafka.reading.merge import NOT_READ, Lane
+from streamproc.kafka.reading.merge import NOT_READ, UNLIMITED, Lane
 from streamproc.kafka.topology import Source
 
 MOST_SILENCE = 10.0
@@ -56,7 +56,7 @@ class Reader:
             "enable.partition.eof": True,
             "isolation.level": "read_committed",
             "auto.offset.reset": "error",
-            "fetch.wait.max.ms": 20,
+            "fetch.wait.max.ms": 50,
             "fetch.queue.backoff.ms": 10,
             "fetch.error.backoff.ms": 100,
             "max.partition.fetch.bytes": 2**18,
@@ -80,6 +80,9 @@ class Reader:
         self._next = np.array(list(positions.values()), np.int64)
         self._end = np.full(len(positions), -1, np.int64)
         self._highest = self._end.copy()
+        self._is_drained = np.zeros(len(positions), np.bool_)
+        self.live_from = np.full(len(positions), UNLIMITED, np.int64)
+        """By partition: where it ended when it was first read through. The rest came since."""
         self._silence = np.zeros(len(positions))
         self._is_held = np.zeros(len(positions), np.bool_)
         self._out_of_range: set[int] = set()
@@ -97,8 +100,11 @@ class Reader:
             self._undecoded = self._without_events(self._consumer.consume(count, 0))
         received = len(self._undecoded)
         if received:
-            self._add(self._decode(buffered(self._undecoded, self._numbers)))
+            new = self._decode(buffered(self._undecoded, self._numbers))
+            self._add(new)
             self._undecoded = []
+            if received < count:
+                self._note_drained(np.unique(new.rows["source"]))
         else:
             # While others' messages come, a partition's own may only be queued behind them.
             self._silence += waited
@@ -109,7 +115,7 @@ class Reader:
     def lane(self, wanted: Mapping[Source, int]) -> Lane:
         """The buffer as seen by a shard that reads the `wanted` partitions, at those offsets."""
         positions = np.array([wanted.get(source, NOT_READ) for source in self.sources], np.int64)
-        is_exhausted = self.is_at_end() | (self._silence > MOST_SILENCE)
+        is_exhausted = self.is_all_read() | (self._silence > MOST_SILENCE)
         shelf = self.shelf
         return Lane(shelf.buffer.rows, shelf.order, shelf.bounds, is_exhausted, positions)
 
@@ -135,6 +141,20 @@ class Reader:
     def is_at_end(self) -> Bools:
         """By partition: whether all that it held when it was last asked has been buffered."""
         return (self._end >= self._next) & (not self._undecoded)
+
+    def is_all_read(self) -> Bools:
+        """As `is_at_end`, but without waiting for the empty fetch that confirms it."""
+        return (self._is_drained | (self._end >= self._next)) & (not self._undecoded)
+
+    def reached(self, source: Source, position: int) -> int:
+        """`position`, moved over what is nothing to read: deleted records, and markers."""
+        number = self._numbers.get(source)
+        if number is None:
+            return position
+        if self.is_at_end()[number] and position >= self._next[number]:
+            return max(position, int(self._end[number]))
+        start, _ = self._consumer.get_watermark_offsets(TopicPartition(*source), cached=True)
+        return max(position, int(start))
 
     def lag(self, source: Source, position: int) -> int | None:
         """How far `position` is from the partition's end, if that has been heard."""
@@ -166,7 +186,8 @@ class Reader:
         if is_denied(error) or error.fatal():
             raise StreamprocError(f"cannot read topic {message.topic()!r}: {error.str()}")
         if number is not None and error.code() == KafkaError._PARTITION_EOF:
-            self._end[number] = message.offset() or 0
+            self._end[number] = end = message.offset() or 0
+            self.live_from[number] = min(self.live_from[number], end)
         elif number is not None and error.code() == KafkaError._AUTO_OFFSET_RESET:
             self._out_of_range.add(number)
         else:
@@ -188,17 +209,28 @@ class Reader:
 
     def _add(self, new: Buffer) -> None:
         self._silence[new.rows["source"]] = 0
+        self._is_drained[new.rows["source"]] = False
         self._next[new.rows["source"]] = new.rows["offset"] + 1  # The last of each is kept.
         self.shelf.add(new)
         self._hold_those_ahead()
+
+    def _note_drained(self, numbers: Int64s) -> None:
+        """Each fetch tells where its partition ends. Under steady traffic none is ever empty."""
+        partitions = [TopicPartition(*self.sources[number]) for number in numbers.tolist()]
+        # The client's position is past any transaction markers that follow the last record.
+        for number, partition in zip(numbers, self._consumer.position(partitions), strict=True):
+            _, end = self._consumer.get_watermark_offsets(partition, cached=True)
+            if self._next[number] <= end <= max(self._next[number], partition.offset):
+                self._is_drained[number] = True
+                self.live_from[number] = min(self.live_from[number], end)
 
     def _hold_those_ahead(self) -> None:
         """Read no further in a partition that is far ahead of the others."""
         most = max(BUFFER_BYTES / len(self.sources), LEAST_PARTITION_BYTES)
         is_held = self.shelf.bytes > np.where(self._is_held, most / 2, most)
         for number in np.flatnonzero(is_held).tolist():
-            # The merge needs a partition's next two messages, however large they are.
-            is_held[number] = self.shelf.has_several(number)
+            # The merge needs to look past a partition's next message, however large that is.
+            is_held[number] = self.shelf.has_lookahead(number)
         if (is_held != self._is_held).any():
             # Unassigning is undone at once. Resuming a paused partition can take a second.
             held = self._partitions(np.flatnonzero(is_held & ~self._is_held).tolist())

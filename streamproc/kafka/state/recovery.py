@@ -18,12 +18,16 @@ from streamproc.arrays import from_array
 from streamproc.config import Settings
 from streamproc.errors import StreamprocError, Unavailable
 from streamproc.kafka.clients import is_denied
-from streamproc.kafka.state.journal import Journal, Kind, Record, replay
+from streamproc.kafka.state import compact
+from streamproc.kafka.state.journal import Journal, Kind, Record, batch_content, replay
 from streamproc.kafka.state.ledger import Ledger
 from streamproc.kafka.state.reader import Cancelled, StateReader
 from streamproc.kafka.topology import Source
 from streamproc.pipeline import Pipeline
 from streamproc.snapshot import Unusable
+
+_JOINED_BYTES = 2**18
+"""Compact entries are replayed together, up to this size."""
 
 
 class Recovered(NamedTuple):
@@ -80,6 +84,7 @@ class _Stored:
         self, first: Record, rest: Iterator[tuple[int, Record]], key: SecretStr | None
     ) -> None:
         self._journal = Journal(key, first.sequence)
+        self._journal.is_outdated = first.data[:1] < bytes([snapshot.VERSION])
         self._entries: deque[Record] = deque()
         others = self._snapshot_records(chain([(0, first)], rest))
         chunks = _Joined(self._chunks(first, others))
@@ -94,20 +99,26 @@ class _Stored:
                 return
 
     def rebuild(self, cancel: Event) -> Recovered:
-        journal = self._journal
-        pipeline, ledger = snapshot.restored(self._state), self._state["ledger"]
+        journal, decoder = self._journal, compact.Decoder()
+        pipeline, plain_ledger = snapshot.restored(self._state), self._state["ledger"]
         self._state = {}  # Arrays that the pipeline outgrows must be free to go.
-        while self._entries:
+        is_compact = False
+        for entries in _runs(self._whole_entries()):
             if cancel.is_set():
                 raise Cancelled
-            journal.sequence += 1
-            data = self._next_entry(journal.sequence)
-            content = snapshot.loads(data, journal.key)
             started = time.thread_time()
-            replay(content, pipeline)
-            journal.count(len(data), time.thread_time() - started)
-            ledger = content["ledger"]
-        return Recovered(pipeline, Ledger.from_plain(from_array(ledger)), journal)
+            if is_compact := _is_compact(entries[0]):
+                for batch, served, predicted in decoder.decode(entries):
+                    replay(batch_content(batch, served, predicted.nonzero()[0]), pipeline)
+            else:
+                content = snapshot.loads(entries[0], journal.key)
+                replay(content, pipeline)
+                plain_ledger = content["ledger"]
+            journal.count(sum(map(len, entries)), time.thread_time() - started, len(entries))
+        # How large the inputs were is not stored. They were no smaller than their journal.
+        journal.input_bytes, journal.state_bytes = journal.journal_bytes, journal.snapshot_bytes
+        ledger = decoder.ledger() if is_compact else Ledger.from_plain(from_array(plain_ledger))
+        return Recovered(pipeline, ledger, journal)
 
     def _snapshot_records(
         self, records: Iterator[tuple[int, Record]]
@@ -127,14 +138,39 @@ class _Stored:
             self._journal.snapshot_bytes += len(record.data)
             yield record.data
 
-    def _next_entry(self, sequence: int) -> bytes:
-        parts = []
-        for chunk in range(self._entries[0].chunks):
-            record = self._entries.popleft() if self._entries else None
-            if record is None or (record.sequence, record.chunk) != (sequence, chunk):
-                raise Unusable(f"it is damaged: the journal has a gap at entry {sequence}")
-            parts.append(record.data)
-        return b"".join(parts)
+    def _whole_entries(self) -> Iterator[bytes]:
+        while self._entries:
+            self._journal.sequence = sequence = self._journal.sequence + 1
+            parts = []
+            for chunk in range(self._entries[0].chunks):
+                record = self._entries.popleft() if self._entries else None
+                if record is None or (record.sequence, record.chunk) != (sequence, chunk):
+                    raise Unusable(f"it is damaged: the journal has a gap at entry {sequence}")
+                parts.append(record.data)
+            yield b"".join(parts)
+
+
+def _is_compact(entry: bytes) -> bool:
+    return bool(entry and entry[0] & compact.COMPACT)
+
+
+def _runs(entries: Iterator[bytes]) -> Iterator[list[bytes]]:
+    """The entries, in runs that can be replayed as one batch. A plain entry is alone in its run."""
+    run: list[bytes] = []
+    size = 0
+    for entry in entries:
+        is_plain = not _is_compact(entry)
+        if run and (is_plain or entry[0] & compact.FRESH):
+            yield run
+            run, size = [], 0
+        run.append(entry)
+        size += len(entry)
+        # `caught_up` speaks of a batch's end.
+        if is_plain or entry[0] & compact.CAUGHT_UP or size > _JOINED_BYTES:
+            yield run
+            run, size = [], 0
+    if run:
+        yield run
 
 
 class _Joined(io.RawIOBase):

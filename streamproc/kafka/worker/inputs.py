@@ -1,7 +1,11 @@
 """The features and the labels, read once for all of a worker's shards."""
 
-from collections.abc import Collection, Iterable
+import time
+from collections.abc import Collection, Iterable, Mapping
 from functools import partial
+from itertools import compress
+
+import numpy as np
 
 from streamproc.config import Settings
 from streamproc.kafka.codecs import Codecs
@@ -10,6 +14,7 @@ from streamproc.kafka.reading.buffer import with_labels
 from streamproc.kafka.reading.reader import Reader
 from streamproc.kafka.topology import Source
 from streamproc.kafka.worker.intake import Share
+from streamproc.kafka.worker.pace import MOST_LABEL_WAIT, Pace
 from streamproc.kafka.worker.shard import Shard
 
 ROUND_SECONDS = 0.1
@@ -19,6 +24,7 @@ _SECONDS_A_SHARD = 0.01
 _MOST_RECORDS = 10_000
 _RECORDS_A_SHARD = 1000
 _LEAST_RECORDS = 16
+_MOST_LAZY_LABELS = 2000
 
 
 class Inputs:
@@ -53,6 +59,27 @@ class Inputs:
                 self.follow(shards)
         return received
 
+    def with_work(self, shards: Collection[Shard], pace: Pace) -> list[Shard]:
+        """Those that are to take a turn. A few labels wait for their shard's next event.
+
+        They change no prediction before then, and each would cost an entry in every shard.
+        """
+        labels, features = self.labels.shelf, self.features.shelf
+        is_few = 0 < len(labels) < _MOST_LAZY_LABELS and self.labels.is_all_read().all()
+        is_alone = all(shard.ledger.shards == 1 for shard in shards)
+        if not is_few or is_alone or pace.is_behind or pace.may_sweep():
+            return list(shards)
+        with_events = set(compress(self.features.sources, np.diff(features.bounds).tolist()))
+        rows = labels.buffer.rows.take(labels.order)
+        old = rows[rows["read_at"] < time.time() - MOST_LABEL_WAIT]
+        overdue = {self.labels.sources[n]: at for n, at in old[["source", "offset"]].tolist()}
+        return [
+            shard
+            for shard in shards
+            if not with_events.isdisjoint(shard.features)
+            or (overdue and _has_yet_to_take(shard, overdue))
+        ]
+
     def shares(self, shards: Iterable[Shard]) -> tuple[dict[Shard, Share], set[int]]:
         """What each shard may process now, and the reasons for which their merges stopped."""
         found = {
@@ -69,6 +96,7 @@ class Inputs:
             limit = self.limit * budget / max(seconds, budget / 4)
             self.limit = int(min(max(limit, _LEAST_RECORDS), _most(shards)))
         needs = zip(self._readers, (merge.NEEDS_FEATURES, merge.NEEDS_LABELS), strict=True)
+        stops = stops or {merge.CAUGHT_UP}
         self._wanted = {reader for reader, need in needs if stops & {need, merge.CAUGHT_UP}}
         for reader in self._readers:
             reader.release(self._needed(reader, shards))
@@ -84,6 +112,15 @@ class Inputs:
             for reader in self._readers
             for source, position in self._needed(reader, [shard]).items()
             if source in shard.own and (lag := reader.lag(source, position)) is not None
+        }
+
+    def reached(self, shard: Shard) -> dict[Source, int]:
+        """In each of the shard's own partitions, the offset before which nothing is left to do."""
+        return {
+            source: reader.reached(source, shard.committed_positions.get(source, 0))
+            for reader, sources in zip(self._readers, (shard.features, shard.labels), strict=True)
+            for source in sources
+            if source in shard.own
         }
 
     @property
@@ -105,6 +142,12 @@ class Inputs:
             for source, position in shard.positions(sources).items():
                 earliest[source] = min(position, earliest.get(source, position))
         return earliest
+
+
+def _has_yet_to_take(shard: Shard, offsets: Mapping[Source, int]) -> bool:
+    return any(
+        at <= offsets.get(source, -1) for source, at in shard.positions(shard.labels).items()
+    )
 
 
 def _most(shards: Collection[Shard]) -> int:

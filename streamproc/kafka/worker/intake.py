@@ -28,13 +28,17 @@ class Share(NamedTuple):
     """Whether the shard answers for each of those."""
     positions: dict[Source, int]
     """Where the shard will stand afterwards."""
+    caught_up: bool
+    """Whether that is at the end of all its features partitions."""
+    events_first: int
+    """The ledger's, afterwards."""
 
 
 class Intake:
     """`elsewhere` marks the offered labels whose events another shard has."""
 
     def __init__(self, share: Share, labels: Buffer, elsewhere: Bools | None) -> None:
-        is_label, self.features, decoded, self._offered, self._owned, _ = share
+        is_label, self.features, decoded, self._offered, self._owned = share[:5]
         self._labels_read = int(np.count_nonzero(self._owned))
         if elsewhere is not None:
             kept = np.flatnonzero(~elsewhere)

@@ -1,8 +1,12 @@
 """Finding the records that make a pipeline raise, so that the rest can go on."""
 
+import traceback
 from dataclasses import dataclass, field
 
-from streamproc.arrays import State, copied
+import numpy as np
+
+from streamproc import snapshot
+from streamproc.arrays import Bools, copied
 from streamproc.errors import StreamprocError
 from streamproc.kafka.topology import Source
 from streamproc.pipeline import Pipeline
@@ -10,6 +14,7 @@ from streamproc.records.batch import Batch
 
 MOST_STRIKES = 20
 _RECORDS_TO_FORGIVE_A_STRIKE = 100
+_STEPS = 128
 
 
 class Failed(Exception):
@@ -39,27 +44,43 @@ class Suspicion:
             ) from error
 
     def culprits(self, pipeline: Pipeline, batch: Batch) -> dict[int, str]:
-        """The cause for each record that must be left out, by bisection on copies."""
+        """The cause for each record that must be left out.
+
+        Each trial takes a new copy of the pipeline up to the stretch that is known to fail, and
+        then through it in smaller steps. So there is never more than one copy.
+        """
         found: dict[int, str] = {}
-
-        def after(state: State, start: int, stop: int) -> State:
-            trial = Pipeline.restored(copied(state))
-            try:
-                trial.process(batch.take(slice(start, stop)))
-            except Exception as error:
-                if stop - start <= 1:
-                    self.strike(error)
-                    found[start] = f"the pipeline failed on it: {_name(error)}"
-                    return state
+        size = len(batch.is_label)
+        good, start, stop = np.ones(size, np.bool_), 0, size
+        while start < size:
+            step = -(-(stop - start) // _STEPS)
+            reached, error = _trial(pipeline, batch, good, range(start, stop, step))
+            self.forgive(reached - start)
+            if error is None:
+                start, stop = stop, size
+            elif step > 1:
+                start, stop = reached, min(reached + step, stop)
             else:
-                self.forgive(stop - start)
-                return trial.state()
-            del trial
-            middle = (start + stop) // 2
-            return after(after(state, start, middle), middle, stop)
-
-        after(pipeline.state(), 0, len(batch.is_label))
+                self.strike(error)
+                found[reached], good[reached] = f"the pipeline failed on it: {_name(error)}", False
+                start, stop = reached + 1, size
         return found
+
+
+def _trial(
+    pipeline: Pipeline, batch: Batch, good: Bools, steps: range
+) -> tuple[int, Exception | None]:
+    """Where the first step that fails on a copy begins, and its error; or else where they end."""
+    trial, start = snapshot.restored(copied(pipeline.state())), steps.start
+    try:
+        trial.process(batch.take(np.flatnonzero(good[:start])))
+        for start in steps:
+            trial.process(batch.take(slice(start, min(start + steps.step, steps.stop))))
+    except Exception as error:
+        traceback.clear_frames(error.__traceback__)  # They hold the copy.
+        del trial
+        return start, error
+    return steps.stop, None
 
 
 def _name(error: Exception) -> str:

@@ -15,4 +15,4 @@ class Observer(Protocol):
         """`output` has just been committed."""
 
     def between_rounds(self, worker: "Worker") -> None:
-        """The one moment at which shards may be read. It comes every few milliseconds."""
+        """The one moment at which shards may be read. It comes ten times a second or more."""
