@@ -6,6 +6,7 @@ import orjson
 import pytest
 
 from streamproc.join import Join
+from streamproc.kafka.state.compact import FRESH
 from streamproc.kafka.state.journal import KAFKA_BATCH_BYTES
 from streamproc.kafka.worker import inputs, pace, rounds, shard
 from streamproc.kafka.worker.shard import Shard
@@ -24,7 +25,8 @@ class Commits:
         self.entries, self.labels_read = [], []
 
     def committed(self, shard, output):
-        self.entries += [len(record.encode()) for record in output.journal]
+        # A fresh entry gives the partitions' names, once for each snapshot.
+        self.entries += [len(each.encode()) for each in output.journal if not each.data[0] & FRESH]
         self.labels_read += [shard.ledger.counts["labels_read"]] * len(output.event_times)
 
     def between_rounds(self, worker):

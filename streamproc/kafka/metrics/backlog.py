@@ -5,10 +5,10 @@ fetching while it is stuck, and are told nothing of what lies behind an open tra
 """
 
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import wait
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from confluent_kafka import IsolationLevel, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
@@ -85,7 +85,8 @@ class Backlogs:
 
 def _ends(admin: AdminClient, sources: Iterable[Source]) -> dict[Source, int]:
     ends = {}
-    if asked := {TopicPartition(*source): OffsetSpec.latest() for source in sources}:
+    latest: Callable[[], Any] = OffsetSpec.latest
+    if asked := {TopicPartition(*source): latest() for source in sources}:
         with suppress(KafkaException):
             answers = admin.list_offsets(
                 asked,

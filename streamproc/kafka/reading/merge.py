@@ -63,7 +63,8 @@ class Lane(NamedTuple):
         places = np.empty(len(self.positions), np.int64)
         _next_places(self, places)
         is_left = (places < self.bounds[1:]) & (self.positions != NOT_READ)
-        return self.rows.take(self.order[places[is_left]])
+        heads: Array = self.rows.take(self.order[places[is_left]])
+        return heads
 
 
 class _Heads(NamedTuple):
@@ -91,8 +92,8 @@ class Merged(NamedTuple):
     stopped: int
 
     def followed_by(self, more: "Merged") -> "Merged":
-        is_label, rows = map(np.append, self[:2], more[:2])
-        return Merged(is_label, rows, self.stopped)
+        is_label = np.append(self.is_label, more.is_label)
+        return Merged(is_label, np.append(self.rows, more.rows), self.stopped)
 
 
 def merge(features: Lane, labels: Lane, limit: int) -> Merged:

@@ -86,6 +86,13 @@ class Encoder:
     def __init__(self) -> None:
         self._reset(None)
 
+    def _reset(self, frame: dict[str, Any] | None) -> None:
+        self._frame = frame
+        self._numbers: dict[str, int] = {}
+        self._new: list[str] = []
+        self._counters: dict[str, int] = {}
+        self._last = dict.fromkeys(_USUAL_STEPS, 0)
+
     def encode(self, processed: Processed, ledger: Ledger) -> bytes:
         flags, notes = COMPACT | CAUGHT_UP * processed.batch.caught_up, dict[str, Any]()
         frame, counters = ledger.frame(), ledger.counters()
@@ -107,13 +114,6 @@ class Encoder:
             return bytes([flags]) + body
         text = orjson.dumps(notes)
         return bytes([flags | HAS_NOTES]) + _NOTES_LENGTH.pack(len(text)) + text + body
-
-    def _reset(self, frame: dict[str, Any] | None) -> None:
-        self._frame = frame
-        self._numbers: dict[str, int] = {}
-        self._new: list[str] = []
-        self._counters: dict[str, int] = {}
-        self._last = dict.fromkeys(_USUAL_STEPS, 0)
 
     def _columns(self, processed: Processed, counters: dict[str, int]) -> _Columns:
         is_label, events, labels, _ = processed.batch
@@ -172,6 +172,13 @@ class Decoder:
     def __init__(self) -> None:
         self._reset()
 
+    def _reset(self) -> None:
+        self._frame: dict[str, Any] = {}
+        self._names: list[str] = []
+        self._totals = np.zeros(0, np.int64)
+        self._counted: set[int] = set()
+        self._last = dict.fromkeys(_USUAL_STEPS, 0)
+
     def decode(self, entries: Sequence[bytes]) -> Iterator[Processed]:
         """Consecutive entries, as few batches. Only the first may be `FRESH`, and only the last
         `CAUGHT_UP`. A sparse batch comes in parts, since each field takes a whole column.
@@ -194,13 +201,6 @@ class Decoder:
         """As of the last entry."""
         counters = {self._names[each]: int(self._totals[each]) for each in sorted(self._counted)}
         return Ledger.from_counters(self._frame, counters)
-
-    def _reset(self) -> None:
-        self._frame: dict[str, Any] = {}
-        self._names: list[str] = []
-        self._totals = np.zeros(0, np.int64)
-        self._counted: set[int] = set()
-        self._last = dict.fromkeys(_USUAL_STEPS, 0)
 
     def _body(self, entry: bytes) -> bytes:
         if not entry[0] & HAS_NOTES:

@@ -28,9 +28,9 @@ class Share(NamedTuple):
     """Whether the shard answers for each of those."""
     positions: dict[Source, int]
     """Where the shard will stand afterwards."""
-    caught_up: bool
+    caught_up: bool = False
     """Whether that is at the end of all its features partitions."""
-    events_first: int
+    events_first: int = 0
     """The ledger's, afterwards."""
 
 
