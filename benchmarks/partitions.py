@@ -1,0 +1,111 @@
+"""Accuracy through Kafka: one partition against twelve, keyed by ID, with default settings.
+
+The producer is a plain one. It names no stream, sends no header, and stamps records by its own
+clock, so their timestamps are all that the worker has to put them in order.
+"""
+
+import csv
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from statistics import mean
+from typing import NamedTuple
+
+import orjson
+from confluent_kafka import Producer
+
+from benchmarks import streams
+from benchmarks.markdown import table
+from benchmarks.runs import Runs
+from streamproc.records.values import cell
+from testbed.app import App
+from testbed.broker import any_broker
+
+PARTITIONS = 12
+RATES = 1000, 10_000, None
+"""Events a second. `None` is as fast as the producer can."""
+
+
+class Sent(NamedTuple):
+    """`accuracy` is in percent, and `rate` is the events a second that the producer reached."""
+
+    accuracy: float
+    rate: float
+
+
+def through_kafka(brokers: str, file: Path, partitions: int, rate: float | None) -> Sent:
+    """Send a CSV file whose last column is the label, and score what a new app publishes."""
+    with file.open(newline="") as text:
+        names, *rows = csv.reader(text)
+    app = App(brokers, partitions, model="blend", shards=None)
+    seconds = _send(app, [*_records(names, rows)], rate)
+    app.run()
+    published = {each["id"]: each["label"] for each in app.predictions()}
+    hits = [published[_id(number)] == row[-1] for number, row in enumerate(rows)]
+    return Sent(100 * mean(hits[streams.WARMUP :]), len(rows) / seconds)
+
+
+def _id(number: int) -> str:
+    return f"e{number}"
+
+
+def _records(
+    names: Sequence[str], rows: Sequence[Sequence[str]]
+) -> Iterator[tuple[bool, str, bytes]]:
+    for number, is_label in streams.schedule(len(rows)):
+        *features, label = rows[number]
+        fields = {"label": label} if is_label else dict(zip(names, map(cell, features), strict=False))
+        yield is_label, _id(number), orjson.dumps({"id": _id(number), **fields})
+
+
+def _send(app: App, records: Sequence[tuple[bool, str, bytes]], rate: float | None) -> float:
+    """The seconds that it took to hand every record to the producer."""
+    room = {"queue.buffering.max.messages": len(records)}
+    producer = Producer({"bootstrap.servers": app.names["brokers"], **room})
+    topics = app.features, app.labels
+    started = due = time.monotonic()
+    for is_label, key, value in records:
+        if rate and not is_label:
+            # After a stall it does not catch up, as that would be a burst at another rate.
+            while (now := time.monotonic()) < due:
+                pass
+            due = now + 1 / rate
+        producer.produce(topics[is_label], value, key)
+    seconds = time.monotonic() - started
+    if producer.flush(60):
+        raise TimeoutError("the broker did not take every record")
+    return seconds
+
+
+def compared(runs: Runs, names: Sequence[str] = streams.NAMES) -> str:
+    rows, fastest = [], []
+    with any_broker() as brokers:
+        for name in names:
+            file = streams.path(runs.data, name)
+            one = through_kafka(brokers, file, 1, None).accuracy
+            spread = [through_kafka(brokers, file, PARTITIONS, rate) for rate in RATES]
+            rows.append([name, one, *(each.accuracy - one for each in spread)])
+            fastest.append(spread[-1].rate)
+    rows.append(["**Mean**", *map(mean, [*zip(*rows, strict=True)][1:])])
+    paces = [f"{rate:,} a second" if rate else "unpaced" for rate in RATES]
+    head = ["Stream", "1 partition", *(f"{PARTITIONS}, {pace}" for pace in paces)]
+    shown = [[name, one, *map(_change, changes)] for name, one, *changes in rows]
+    return (
+        f"{table(head, shown)}\n\n- Unpaced, the producer sent {min(fastest):,.0f} to "
+        f"{max(fastest):,.0f} events a second."
+    )
+
+
+def _change(points: float) -> str:
+    return f"**{points:+z.2f}**" if points < -1 else f"{points:+z.2f}"
+
+
+def main() -> None:
+    parser = streams.parser(__doc__)
+    parser.add_argument("--stream", action="append", choices=streams.NAMES, help="default: all")
+    arguments = parser.parse_args()
+    print(compared(Runs(arguments.data, 1), arguments.stream or streams.NAMES))
+
+
+if __name__ == "__main__":
+    main()
