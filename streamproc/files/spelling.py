@@ -5,7 +5,6 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 
 from streamproc.errors import StreamprocError
-from streamproc.records.dates import is_date as is_date
 from streamproc.records.values import cell, quoted
 
 
