@@ -1,12 +1,12 @@
 """Rewrites every table in docs/accuracy.md: ours beside the papers' and the peers'.
 
-A full run takes about four CPU-minutes, once benchmarks/peers.py has cached its answers.
+A full run takes about fifteen minutes, once benchmarks/peers.py has cached its answers.
 """
 
 import logging
 from pathlib import Path
 
-from benchmarks import against_papers, against_peers, goals, streams, twcdm
+from benchmarks import against_papers, against_peers, goals, partitions, streams, twcdm
 from benchmarks.markdown import replaced, table
 from benchmarks.runs import Runs
 from streamproc.errors import StreamprocError
@@ -37,6 +37,7 @@ TABLES = {
     "tree": against_peers.tree,
     "twcdm": against_papers.two_streams,
     "twcdm-delays": against_papers.two_streams_delayed,
+    "partitions": partitions.compared,
     "data": data_sets,
 }
 

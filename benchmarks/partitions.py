@@ -8,6 +8,7 @@ import csv
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from random import Random
 from statistics import mean
 from typing import NamedTuple
 
@@ -22,8 +23,13 @@ from testbed.app import App
 from testbed.broker import any_broker
 
 PARTITIONS = 12
-RATES = 1000, 10_000, None
-"""Events a second. `None` is as fast as the producer can."""
+TRAFFIC = {
+    "1,000 a second, random IDs": (1000, True),
+    "10,000 a second, counted IDs": (10_000, False),
+    "Unpaced, counted IDs": (None, False),
+    "Unpaced, random IDs": (None, True),
+}
+"""The `rate` and `random_ids` of each column."""
 
 
 class Sent(NamedTuple):
@@ -33,29 +39,32 @@ class Sent(NamedTuple):
     rate: float
 
 
-def through_kafka(brokers: str, file: Path, partitions: int, rate: float | None) -> Sent:
-    """Send a CSV file whose last column is the label, and score what a new app publishes."""
+def through_kafka(
+    brokers: str, file: Path, partitions: int, rate: float | None = None, random_ids: bool = False
+) -> Sent:
+    """Send a CSV file whose last column is the label, and score what a new app publishes.
+
+    `rate` is in events a second. Without one, they go as fast as the producer takes them.
+    """
     with file.open(newline="") as text:
         names, *rows = csv.reader(text)
+    draw = Random(0).randbytes
+    ids = [draw(16).hex() if random_ids else f"e{number}" for number in range(len(rows))]
     app = App(brokers, partitions, model="blend", shards=None)
-    seconds = _send(app, [*_records(names, rows)], rate)
+    seconds = _send(app, [*_records(names, rows, ids)], rate)
     app.run()
     published = {each["id"]: each["label"] for each in app.predictions()}
-    hits = [published[_id(number)] == row[-1] for number, row in enumerate(rows)]
+    hits = [published[key] == row[-1] for key, row in zip(ids, rows, strict=True)]
     return Sent(100 * mean(hits[streams.WARMUP :]), len(rows) / seconds)
 
 
-def _id(number: int) -> str:
-    return f"e{number}"
-
-
 def _records(
-    names: Sequence[str], rows: Sequence[Sequence[str]]
+    names: Sequence[str], rows: Sequence[Sequence[str]], ids: Sequence[str]
 ) -> Iterator[tuple[bool, str, bytes]]:
     for number, is_label in streams.schedule(len(rows)):
         *features, label = rows[number]
-        fields = {"label": label} if is_label else dict(zip(names, map(cell, features), strict=False))
-        yield is_label, _id(number), orjson.dumps({"id": _id(number), **fields})
+        fields = [("label", label)] if is_label else zip(names, map(cell, features), strict=False)
+        yield is_label, ids[number], orjson.dumps({"id": ids[number], **dict(fields)})
 
 
 def _send(app: App, records: Sequence[tuple[bool, str, bytes]], rate: float | None) -> float:
@@ -82,17 +91,15 @@ def compared(runs: Runs, names: Sequence[str] = streams.NAMES) -> str:
     with any_broker() as brokers:
         for name in names:
             file = streams.path(runs.data, name)
-            one = through_kafka(brokers, file, 1, None).accuracy
-            spread = [through_kafka(brokers, file, PARTITIONS, rate) for rate in RATES]
+            one = through_kafka(brokers, file, 1).accuracy
+            spread = [through_kafka(brokers, file, PARTITIONS, *each) for each in TRAFFIC.values()]
             rows.append([name, one, *(each.accuracy - one for each in spread)])
             fastest.append(spread[-1].rate)
     rows.append(["**Mean**", *map(mean, [*zip(*rows, strict=True)][1:])])
-    paces = [f"{rate:,} a second" if rate else "unpaced" for rate in RATES]
-    head = ["Stream", "1 partition", *(f"{PARTITIONS}, {pace}" for pace in paces)]
     shown = [[name, one, *map(_change, changes)] for name, one, *changes in rows]
     return (
-        f"{table(head, shown)}\n\n- Unpaced, the producer sent {min(fastest):,.0f} to "
-        f"{max(fastest):,.0f} events a second."
+        f"{table(['Stream', 'One partition', *TRAFFIC], shown)}\n\n- Unpaced, the producer sent "
+        f"{min(fastest):,.0f} to {max(fastest):,.0f} events a second."
     )
 
 
