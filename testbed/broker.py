@@ -11,8 +11,10 @@ import sys
 import tempfile
 import time
 import uuid
-from contextlib import contextmanager, suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
@@ -29,6 +31,7 @@ SINGLE_NODE = {
     "group.initial.rebalance.delay.ms": 0,
     "group.min.session.timeout.ms": 1000,
 }
+_QUICK_RESTARTS = {"broker.session.timeout.ms": 4000, "broker.heartbeat.interval.ms": 500}
 
 
 class NoBroker(Exception):
@@ -78,13 +81,31 @@ def wait_until_up(address, gone=lambda: False):
     return False
 
 
+class Quorum(NamedTuple):
+    cluster: str
+    ports: dict[int, int]
+    """Each node's port as a controller."""
+
+    @classmethod
+    def of(cls, nodes):
+        cluster = "k" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
+        return cls(cluster, {node: free_port() for node in range(1, nodes + 1)})
+
+    @property
+    def voters(self):
+        return ",".join(f"{node}@127.0.0.1:{port}" for node, port in self.ports.items())
+
+
 class JarBroker:
     """One KRaft node in a child process, which can be killed and started again.
 
     `listeners` adds to the plain one, as {name: (port, protocol)}; `properties` to its settings.
+    It is a cluster of its own, with short timeouts, unless it is given a `quorum` to be `node` of.
     """
 
-    def __init__(self, port=None, listeners=None, properties=None):
+    def __init__(self, port=None, listeners=None, properties=None, quorum=None, node=1):
+        is_alone, quorum = quorum is None, quorum or Quorum.of(1)
+        self.node, self._cluster = node, quorum.cluster
         self.port = port or free_port()
         self.address = f"127.0.0.1:{self.port}"
         self.java = ["java", "-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"]
@@ -93,30 +114,26 @@ class JarBroker:
         self.config = self.folder / "server.properties"
         self.log = self.folder / "broker.log"
         self.process = None
-        controller = free_port()
+        controller = quorum.ports[node]
         every = {"PLAINTEXT": (self.port, "PLAINTEXT"), "CONTROLLER": (controller, "PLAINTEXT")}
         every |= listeners or {}
         settings = {
             "process.roles": "broker,controller",
-            "node.id": 1,
-            "controller.quorum.voters": f"1@127.0.0.1:{controller}",
+            "node.id": node,
+            "controller.quorum.voters": quorum.voters,
             "controller.listener.names": "CONTROLLER",
             "inter.broker.listener.name": "PLAINTEXT",
             "listeners": ",".join(f"{n}://127.0.0.1:{p}" for n, (p, _) in every.items()),
             "listener.security.protocol.map": ",".join(f"{n}:{p}" for n, (_, p) in every.items()),
             "log.dirs": self.folder / "data",
-            "broker.session.timeout.ms": 4000,
-            "broker.heartbeat.interval.ms": 500,
-            **SINGLE_NODE,
+            **(SINGLE_NODE | _QUICK_RESTARTS if is_alone else {}),
             **(properties or {}),
         }
         self.config.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
 
     def __enter__(self):
-        cluster = "k" + base64.urlsafe_b64encode(uuid.uuid4().bytes).decode()[1:22]
-        command = [*self.java, "kafka.tools.StorageTool", "format", "-t", cluster]
         try:
-            subprocess.run([*command, "-c", self.config], check=True, stdout=subprocess.DEVNULL)
+            self.erase()
             self.start()
         except BaseException:
             self.__exit__()
@@ -126,6 +143,12 @@ class JarBroker:
     def __exit__(self, *_):
         self.kill()
         shutil.rmtree(self.folder)
+
+    def erase(self):
+        """Give it an empty disk."""
+        shutil.rmtree(self.folder / "data", ignore_errors=True)
+        command = [*self.java, "kafka.tools.StorageTool", "format", "-t", self._cluster]
+        subprocess.run([*command, "-c", self.config], check=True, stdout=subprocess.DEVNULL)
 
     def start(self):
         with self.log.open("a") as log:
@@ -138,6 +161,22 @@ class JarBroker:
         if self.process:
             self.process.kill()
             self.process.wait()
+
+    def stop(self):
+        """Gracefully: it hands its partitions over first."""
+        self.process.terminate()
+        self.process.wait(120)
+
+
+@contextmanager
+def cluster(nodes=3):
+    """Brokers by node ID. Beyond their addresses and folders, they have Kafka's own defaults."""
+    quorum = Quorum.of(nodes)
+    with ExitStack() as stack, ThreadPoolExecutor(nodes) as pool:
+        brokers = {node: stack.push(JarBroker(quorum=quorum, node=node)) for node in quorum.ports}
+        for step in (JarBroker.erase, JarBroker.start):  # None starts without a majority.
+            list(pool.map(step, brokers.values()))
+        yield brokers
 
 
 def docker_runs():

@@ -19,6 +19,12 @@ COMMITTED_BY_US = "streamproc"
 """The metadata of our offsets. It tells a lost state topic from a new app."""
 
 _PATIENCE = 1.0
+_SECONDS_FOR_A_COORDINATOR = 3.0
+"""A client that waits longer is probably waiting for a broker that is gone."""
+_BACKOFF_SECONDS = 0.01, 2.0
+"""The first pause after a failure, and the longest."""
+_BATCH_BYTES = 2**14, 1_000_000
+"""The least that batches are cut down to, and the client's default."""
 _TIMEOUT = "transaction.timeout.ms"
 _PROPERTIES: dict[str, Any] = {
     "partitioner": "murmur2_random",
@@ -36,8 +42,13 @@ _FENCED = {
     KafkaError.REBALANCE_IN_PROGRESS,
 }
 _TOO_LARGE = {KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE}
-_REFUSED = {KafkaError.INVALID_RECORD, KafkaError.INVALID_TIMESTAMP, KafkaError.TOPIC_EXCEPTION}
-"""The client never asks Kafka to commit a transaction of which a record was refused."""
+_REFUSED = {
+    **dict.fromkeys(_TOO_LARGE, "Raise that topic's max.message.bytes"),
+    KafkaError.INVALID_RECORD: "Check that topic's cleanup.policy, and any validation of schemas",
+    KafkaError.INVALID_TIMESTAMP: "Check this clock, and that topic's message.timestamp.* settings",
+    KafkaError.TOPIC_EXCEPTION: "Check that topic's name",
+}
+"""With what to do. The client never asks to commit a transaction of which a record was refused."""
 
 
 class Result(Enum):
@@ -68,6 +79,7 @@ class Committer:
     """A transactional producer. `go_on` is asked, while Kafka is silent, whether to keep trying.
 
     A transaction that outlasts its timeout cannot commit, so it is abandoned with its producer.
+    The next producer has the same transactional ID, so Kafka ends that transaction at once.
     """
 
     def __init__(
@@ -80,8 +92,18 @@ class Committer:
         self.trouble: str | None = None
         self._go_on = go_on
         self._config = client_config(settings, **_PROPERTIES, **{_TIMEOUT: timeout_ms})
+        self._config["transactional.id"] = f"{settings.app}-{uuid.uuid4().hex}"
         self._timeout, self._deadline = int(self._config[_TIMEOUT]) / 1000, 0.0
         self._producer: Producer | None = None
+        self._is_initialised = self._letters_need_keys = False
+        self._backoff = self._retry_at = 0.0
+        self._coordinator_seconds = _SECONDS_FOR_A_COORDINATOR
+        self._trying_since: float | None = None
+
+    @property
+    def stuck_seconds(self) -> float:
+        """For how long commits have been tried without success."""
+        return time.monotonic() - self._trying_since if self._trying_since else 0.0
 
     def commit(
         self, writes: Iterable[Writes], group: Any = None, may: Callable[[], bool] | None = None
@@ -91,8 +113,10 @@ class Committer:
         Whoever is no member can give `may`, which is asked once Kafka has every record.
         """
         is_committing = False
+        self._trying_since = self._trying_since or time.monotonic()
+        time.sleep(max(self._retry_at - time.monotonic(), 0))
         try:
-            producer = self._connect() if self._producer is None else self._producer
+            producer = self._connected()
             self._start_clock()
             producer.begin_transaction()
             offsets: list[TopicPartition] = []
@@ -110,19 +134,20 @@ class Committer:
             is_committing = True
             self._patiently(producer.commit_transaction)
         except KafkaException as failure:
-            self._abort(failure.args[0])
-            if (code := failure.args[0].code()) in _TOO_LARGE | _REFUSED:
-                self.close()  # Its sequence numbers have a gap now, which Kafka would refuse next.
+            self._fail(failure.args[0])
+            if (code := failure.args[0].code()) in _REFUSED:
                 return Result.TOO_LARGE if code in _TOO_LARGE else Result.ABORTED
         except _GaveUp:
-            self.close()
+            self._replace()
+            self._back_off()
         except BaseException:  # Left open, it would hold up every reader until its timeout.
             with suppress(KafkaException):
                 if self._producer is not None:
                     self._producer.abort_transaction(_PATIENCE)
             raise
         else:
-            self.trouble = None
+            self.trouble, self._trying_since, self._backoff = None, None, 0.0
+            self._coordinator_seconds = _SECONDS_FOR_A_COORDINATOR
             return Result.COMMITTED
         # A transaction that was never asked to commit can only end by being aborted.
         return Result.UNKNOWN if is_committing else Result.ABORTED
@@ -130,15 +155,29 @@ class Committer:
     def close(self) -> None:
         if self._producer is not None:
             self._producer.purge()
-            self._producer = None
+            self._producer, self._is_initialised = None, False
 
-    def _connect(self) -> Producer:
-        identity = f"{self.settings.app}-{uuid.uuid4().hex}"
-        producer = Producer({**self._config, "transactional.id": identity})
-        self._start_clock()
-        self._patiently(producer.init_transactions)
-        self._producer = producer
-        return producer
+    def _connected(self) -> Producer:
+        if self._producer is None:
+            self._producer = Producer(self._config)
+        if not self._is_initialised:
+            self._start_clock()
+            self._patiently(self._producer.init_transactions)
+            self._is_initialised = True
+        return self._producer
+
+    def _replace(self) -> None:
+        """Now, and not at the next commit: a recovery may be waiting for the old transaction."""
+        self.close()
+        self._producer = Producer(self._config)
+        with suppress(KafkaException):  # After a timeout, the call goes on in the background.
+            self._producer.init_transactions(0.01)
+            self._is_initialised = True
+
+    def _back_off(self) -> None:
+        first, longest = _BACKOFF_SECONDS
+        self._backoff = min(2 * self._backoff or first, longest)
+        self._retry_at = time.monotonic() + self._backoff
 
     def _produce(self, producer: Producer, writes: Writes) -> None:
         produce, topic = producer.produce, self.settings.predictions_topic
@@ -148,6 +187,8 @@ class Committer:
             except BufferError:
                 self._produce_when_room(producer, {"topic": topic, "value": value, "key": key})
         for record in writes.records:
+            if self._letters_need_keys and record["topic"] == self.settings.dead_letters_topic:
+                record["key"] = record["key"] or b""
             self._produce_when_room(producer, record)
 
     def _produce_when_room(self, producer: Producer, record: dict[str, Any]) -> None:
@@ -175,8 +216,12 @@ class Committer:
                 sent.set_exception(failure)
 
         Thread(target=send, name="offsets", daemon=True).start()
+        give_up_at = time.monotonic() + self._coordinator_seconds
         while wait([sent], timeout).not_done:
-            self._wait("Kafka does not answer: the group's coordinator is silent")
+            if time.monotonic() > give_up_at:
+                self._deadline = 0.0
+                self._coordinator_seconds *= 2  # It may only be slow.
+            self._wait("Kafka does not answer: a coordinator is silent")
         sent.result()
 
     def _patiently(self, call: Callable[..., None], *arguments: Any) -> None:
@@ -188,23 +233,44 @@ class Committer:
                     raise
                 self._wait(f"Kafka does not answer: {failure.args[0].str()}")
 
-    def _start_clock(self) -> None:
-        self._deadline = time.monotonic() + self._timeout
+    def _start_clock(self, seconds: float | None = None) -> None:
+        self._deadline = time.monotonic() + (seconds or self._timeout)
 
     def _wait(self, trouble: str) -> None:
         if not self._go_on(trouble) or time.monotonic() > self._deadline:
             self.trouble = trouble
             raise _GaveUp
 
-    def _abort(self, error: KafkaError) -> None:
-        """If that fails, the producer is replaced, and Kafka aborts it at its timeout."""
+    def _fail(self, error: KafkaError) -> None:
+        """End the transaction, and do what may let the next one through."""
+        code = error.code()
         if is_denied(error):
             raise StreamprocError(f"an ACL is missing: {error.str()}") from None
-        if error.code() not in _FENCED:
-            self.trouble = f"a transaction failed: {error.str()}"
+        if code == KafkaError.INVALID_TRANSACTION_TIMEOUT:
+            raise StreamprocError(
+                f"a transaction's timeout of {self._config[_TIMEOUT]} ms is above the brokers' "
+                f"transaction.max.timeout.ms; set `kafka.{_TIMEOUT}` to no more than that"
+            ) from None
+        if code in _TOO_LARGE:  # A topic's limit is on a whole batch.
+            least, default = _BATCH_BYTES
+            size = int(self._config.get("batch.size", default))
+            self._config["batch.size"] = max(size // 2, min(size, least))
+        # A compacted topic takes no record without a key, but does take an empty one.
+        self._letters_need_keys |= code == KafkaError.INVALID_RECORD
+        # After a refusal, the sequence numbers have a gap, which Kafka would refuse next.
+        if code in _REFUSED or not self._abort():
+            self._replace()
+        if code not in _FENCED:
+            advice = f". {_REFUSED[code]}" if code in _REFUSED else ""
+            self.trouble = f"a transaction failed: {error.str()}{advice}"
+            self._back_off()
+
+    def _abort(self) -> bool:
+        if self._producer is None or not self._is_initialised:
+            return False
+        self._start_clock(_PATIENCE)
         try:
-            if self._producer is not None:
-                self._start_clock()
-                self._patiently(self._producer.abort_transaction)
+            self._patiently(self._producer.abort_transaction)
         except (KafkaException, _GaveUp):
-            self.close()
+            return False
+        return True

@@ -1,1 +1,1 @@
-"""The fault harness: real workers on a backlog, struck by a seeded plan, then audited."""
+"""The fault harness: real workers or their brokers are struck, and the topics then audited."""

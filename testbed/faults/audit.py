@@ -1,7 +1,7 @@
-"""A backlog, and what the topics must hold once it has been worked off."""
+"""Traffic, and what the topics must hold once it has been worked off."""
 
 import copy
-from collections import Counter
+from collections import Counter, deque
 
 import numpy as np
 
@@ -11,23 +11,28 @@ DELAY = 200
 _ODD_RECORD_EVERY = 97
 
 
-class Backlog:
-    """Events and their late labels, among them some that are sent twice and some garbage.
+class Traffic:
+    """Events and their late labels, among them some that are sent twice and some garbage."""
 
-    It is written to `app`'s inputs, and worked off once by an undisturbed twin of `app`.
-    """
-
-    def __init__(self, app, events, seed):
-        self.app, self.events = app, events
+    def __init__(self, app, seed):
+        self.app, self.events = app, 0
         self.expected = Counter()
-        app.send(self._records(np.random.default_rng(seed)))
-        twin = copy.copy(app)
-        twin.names = app.names | {
-            name: f"{app.names[name]}-calm" for name in ("app", "predictions_topic")
-        }
-        twin.run()
-        self.ends = [sum(shard.ledger.positions.values()) for shard in twin.stored()]
-        self._undisturbed = {each["id"]: each for each in twin.predictions()}
+        self._generator = np.random.default_rng(seed)
+        self._classes = deque()
+
+    def more(self, events):
+        """The records of so many more events, which the caller must send."""
+        for id in range(self.events, self.events + events):
+            row = self._generator.normal(size=4).round(3).tolist()
+            self._classes.append(int(np.digitize(row[0] + np.sin(id / 3000) * row[1], [-0.5, 0.5])))
+            event = {"id": id, "stream": f"s{id % 3}", **dict(zip("abcd", row, strict=True))}
+            yield from self._sent("events", id, event, "predicted", "redelivered")
+            if id >= DELAY:
+                label = {"id": id - DELAY, "label": self._classes.popleft()}
+                yield from self._sent("labels", id, label, "joined", "duplicate")
+            self.events += 1
+        joined = self.expected["labels_learned"] = self.expected["labels_joined"]
+        self.expected["events_waiting"] = self.events - joined
 
     def violations(self):
         """Each way in which the guarantee was broken, as a `read_committed` consumer sees it."""
@@ -38,9 +43,6 @@ class Backlog:
         found = {
             "events have no prediction": sum(str(id) not in times for id in range(self.events)),
             "predictions are repeats": len(predictions) - len(times),
-            "predictions differ from the undisturbed run's": sum(
-                each != self._undisturbed.get(each["id"]) for each in predictions
-            ),
             "dead letters are missing": garbage - len({each.value() for each in letters}),
             "dead letters are repeats": len(letters) - len({each.value() for each in letters}),
         }
@@ -63,19 +65,6 @@ class Backlog:
             if counts[name] != expected
         ]
 
-    def _records(self, generator):
-        x = generator.normal(size=(self.events, 4)).round(3)
-        drift = np.sin(np.arange(self.events) / 3000)
-        classes = np.digitize(x[:, 0] + drift * x[:, 1], [-0.5, 0.5]).tolist()
-        for id, row in enumerate(x.tolist()):
-            event = {"id": id, "stream": f"s{id % 3}", **dict(zip("abcd", row, strict=True))}
-            yield from self._sent("events", id, event, "predicted", "redelivered")
-            if id >= DELAY:
-                label = {"id": id - DELAY, "label": classes[id - DELAY]}
-                yield from self._sent("labels", id, label, "joined", "duplicate")
-        joined = self.expected["labels_joined"]
-        self.expected.update(labels_learned=joined, events_waiting=self.events - joined)
-
     def _sent(self, kind, id, record, first_time, second_time):
         topic = self.app.features if kind == "events" else self.app.labels
         sent = [(record, first_time)]
@@ -84,3 +73,26 @@ class Backlog:
         for payload, outcome in sent:
             self.expected.update([f"{kind}_read", f"{kind}_{outcome}"])
             yield topic, payload, {"key": str(record["id"])}
+
+
+class Backlog(Traffic):
+    """It is written to `app`'s inputs, and worked off once by an undisturbed twin of `app`."""
+
+    def __init__(self, app, events, seed):
+        super().__init__(app, seed)
+        app.send(self.more(events))
+        twin = copy.copy(app)
+        twin.names = app.names | {
+            name: f"{app.names[name]}-calm" for name in ("app", "predictions_topic")
+        }
+        twin.run()
+        self.ends = [sum(shard.ledger.positions.values()) for shard in twin.stored()]
+        self._undisturbed = {each["id"]: each | {"app": None} for each in twin.predictions()}
+
+    def violations(self):
+        changed = sum(
+            each | {"app": None} != self._undisturbed.get(each["id"])
+            for each in self.app.predictions()
+        )
+        differ = [f"{changed} predictions differ from the undisturbed run's"] if changed else []
+        return [*differ, *super().violations()]

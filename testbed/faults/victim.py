@@ -5,6 +5,7 @@ import faulthandler
 import math
 import os
 import signal
+import threading
 import time
 from enum import IntEnum
 
@@ -154,10 +155,15 @@ def _lay_traps(slate):
         if self.unsent and self.unsent[0].chunk > 0:
             reach(Moment.MID_SNAPSHOT)
 
+    def replaying(*_):
+        # The main thread only reads the state to compare its settings, and owns no shard then.
+        if threading.current_thread() is not threading.main_thread():
+            reach(Moment.MID_RECOVERY)
+
     transactions.Producer = Trapped
     _before(journal.Journal, "snapshot_records", next_chunks)
     _before(AdminClient, "delete_records", lambda *_: reach(Moment.BEFORE_OLD_STATE_IS_DELETED))
-    _before(recovery, "replay", lambda *_: reach(Moment.MID_RECOVERY))
+    _before(recovery, "replay", replaying)
 
 
 def _before(owner, name, hook):

@@ -2,15 +2,18 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
+from itertools import dropwhile
 from threading import Event
 from typing import Any
 
 from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
+from streamproc import snapshot
 from streamproc.config import Settings
+from streamproc.errors import StreamprocError
 from streamproc.kafka.clients import client_config
-from streamproc.kafka.state.journal import Record
+from streamproc.kafka.state.journal import Kind, Record
 from streamproc.kafka.topology import Source
 from streamproc.kafka.transactions import COMMITTED_BY_US
 from streamproc.snapshot import Unusable
@@ -21,6 +24,10 @@ _MOST_SILENCE = 20.0
 
 class Cancelled(Exception):
     """The shard has gone to another worker."""
+
+
+class NewerState(StreamprocError):
+    """The state is from a later release. A worker of that release can run it."""
 
 
 class StateReader:
@@ -63,7 +70,20 @@ class StateReader:
         self._consumer.list_topics(self._source.topic, _PATIENCE)
 
     def records(self, start: int) -> Iterator[tuple[int, Record]]:
-        """From offset `start` on, each with its offset."""
+        """From the first snapshot at or after offset `start`, each with its offset.
+
+        After a broker's crash, records that were deleted can be back, and begin anywhere.
+        """
+        return dropwhile(self._precedes_a_snapshot, self._records(start))
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _precedes_a_snapshot(self, item: tuple[int, Record]) -> bool:
+        self.has_run = True
+        return item[1].kind == Kind.ENTRY or item[1].chunk > 0
+
+    def _records(self, start: int) -> Iterator[tuple[int, Record]]:
         self._consumer.assign([TopicPartition(*self._source, start)])
         heard_at = time.monotonic()
         while not self._cancel.is_set():
@@ -76,14 +96,22 @@ class StateReader:
             if error and error.code() != KafkaError._PARTITION_EOF:
                 raise KafkaException(error)
             if not error:
-                yield offset, Record.decode(message.value() or b"")
+                yield offset, self._decode(message.value() or b"")
             elif offset >= self._end:
                 return
             heard_at = time.monotonic()
         raise Cancelled
 
-    def close(self) -> None:
-        self._consumer.close()
+    def _decode(self, value: bytes) -> Record:
+        try:
+            return Record.decode(value)
+        except Unusable as cause:
+            if not bytes([snapshot.VERSION]) < value[:1] < b"\t":
+                raise
+            topic, shard = self._source
+            raise NewerState(
+                f"the state of shard {shard} in topic {topic!r} cannot be used: {cause}"
+            ) from None
 
 
 def end_offset(admin: AdminClient, topic: str, shard: int) -> int:
@@ -97,4 +125,7 @@ def _offset(admin: AdminClient, partition: TopicPartition, spec: Callable[[], An
         isolation_level=IsolationLevel.READ_UNCOMMITTED,
         request_timeout=_PATIENCE,
     ).values()
-    return int(future.result().offset)
+    # For a partition whose leader is down, the client gives -1001 and no error.
+    if (offset := int(future.result().offset)) < 0:
+        raise KafkaException(KafkaError(KafkaError.LEADER_NOT_AVAILABLE))
+    return offset

@@ -7,23 +7,35 @@ from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from threading import Event
+from typing import NamedTuple
 
-from streamproc.errors import StreamprocError, Unavailable, whereabouts
+from streamproc.errors import IncompatibleSettings, StreamprocError, Unavailable, whereabouts
+from streamproc.kafka.clients import new_admin
 from streamproc.kafka.state.journal import Journal
 from streamproc.kafka.state.ledger import Ledger
-from streamproc.kafka.state.reader import Cancelled
+from streamproc.kafka.state.reader import Cancelled, NewerState
 from streamproc.kafka.state.recovery import Recovered, recover
 from streamproc.kafka.topology import Watch
 from streamproc.kafka.worker.isolation import Suspicion
+from streamproc.kafka.worker.membership import count_members
 from streamproc.kafka.worker.shard import Shard
 from streamproc.pipeline import Pipeline
 from streamproc.rules import Rules
 
 _RECOVERIES_AT_ONCE = 4
 _SECONDS_BEFORE_A_WARNING = 60
-_WAY_OUT = "stop the workers and run `streamproc state reset`"
+_RETRY_SECONDS = 0.5, 60.0
+"""The first pause after a recovery has failed in an unforeseen way, and the longest."""
 
 log = logging.getLogger(__name__)
+
+
+class Setback(NamedTuple):
+    """A recovery failed, but not in a way that says anything about the state."""
+
+    cause: str
+    pause: float
+    retry_at: float
 
 
 class Holdings:
@@ -34,24 +46,47 @@ class Holdings:
         self.recovering: dict[int, tuple[Future[Shard], Event]] = {}
         self.halted: dict[int, str] = {}
         """The cause, by shard."""
+        self.setbacks: dict[int, Setback] = {}
+        self.unfit: dict[int, IncompatibleSettings | NewerState] = {}
+        """Those of the halted shards whose state is whole, and which another worker might run."""
         self.changed = False
         """Whether `running` has changed since this was last cleared."""
         self._watch, self._rules, self._durable = watch, rules, durable
         self._suspicions: defaultdict[int, Suspicion] = defaultdict(Suspicion)
         self._pool = ThreadPoolExecutor(_RECOVERIES_AT_ONCE, "recovery")
 
+    def vet(self, cancel: Event) -> None:
+        """Before joining a group that is at work, raise what would halt the shards taken from it.
+
+        A spare worker would otherwise look ready until it was the last one.
+        """
+        topology, admin = self._watch.topology, self._watch.admin
+        if not self._durable or not count_members(admin, topology.settings):
+            return
+        try:
+            for number in range(topology.shards):
+                if recovered := recover(admin, topology.settings, number, (), cancel):
+                    shard = Shard(number, topology, *recovered)
+                    shard.configure(self._rules)
+                    if shard.ledger.positions:  # One that has read nothing takes any settings.
+                        return
+        except (IncompatibleSettings, NewerState):
+            raise
+        except Exception as error:  # Whoever is given the shard reports it.
+            log.debug("the stored settings were not compared: %s", whereabouts(error))
+
     def gain(self, numbers: Iterable[int]) -> None:
         """Recover these shards. Whatever is in memory of them is dropped."""
         for number in list(numbers):
             self.lose([number])
             if number < self._watch.topology.shards:
-                cancel = Event()
-                self.recovering[number] = self._pool.submit(self._load, number, cancel), cancel
+                self._start(number)
 
     def lose(self, numbers: Iterable[int]) -> None:
         for number in list(numbers):
             self.changed |= self.running.pop(number, None) is not None
-            self.halted.pop(number, None)
+            for causes in (self.halted, self.setbacks, self.unfit):
+                causes.pop(number, None)
             if recovery := self.recovering.pop(number, None):
                 recovery[1].set()
 
@@ -61,16 +96,24 @@ class Holdings:
         log.error("shard %d is halted: %s", number, cause, extra={"shard": number})
 
     def collect(self) -> None:
-        """Start the shards whose recovery has ended."""
+        """Start the shards whose recovery has ended, and try again those whose pause has."""
+        for number, setback in self.setbacks.items():
+            if number not in self.recovering and time.monotonic() > setback.retry_at:
+                self._start(number)
         for number in [number for number, (job, _) in self.recovering.items() if job.done()]:
             try:
                 shard = self.recovering.pop(number)[0].result()
+            except (IncompatibleSettings, NewerState) as error:
+                self.halt(number, str(error))
+                self.unfit[number] = type(error)(str(error))  # Its traceback holds the state.
+            except Unavailable as error:
+                self._postpone(number, str(error))
             except StreamprocError as error:
                 self.halt(number, str(error))
             except Exception as error:
-                cause = f"its recovery failed with {whereabouts(error)}"
-                self.halt(number, f"{cause}. If a restart does not help, {_WAY_OUT}")
+                self._postpone(number, whereabouts(error))
             else:
+                self.setbacks.pop(number, None)
                 shard.suspicion = self._suspicions[number]
                 self.running[number], self.changed = shard, True
                 seconds, roles = shard.recovery_seconds, "; ".join(shard.pipeline.roles())
@@ -79,6 +122,19 @@ class Holdings:
     def close(self) -> None:
         self.lose([*self.recovering])
         self._pool.shutdown(cancel_futures=True)
+
+    def _start(self, number: int) -> None:
+        cancel = Event()
+        self.recovering[number] = self._pool.submit(self._load, number, cancel), cancel
+
+    def _postpone(self, number: int, failure: str) -> None:
+        first, longest = _RETRY_SECONDS
+        pause = min(2 * self.setbacks[number].pause, longest) if number in self.setbacks else first
+        cause = (
+            f"the recovery of shard {number} failed with {failure}, and is tried again. Its state "
+            "is untouched. If this lasts, check the worker's memory, and report it as a bug"
+        )
+        self.setbacks[number] = Setback(cause, pause, time.monotonic() + pause)
 
     def _load(self, number: int, cancel: Event) -> Shard:
         started, topology = time.monotonic(), self._watch.topology
@@ -90,7 +146,8 @@ class Holdings:
         if shard.ledger.shards != topology.shards:
             raise StreamprocError(
                 f"it is one of {shard.ledger.shards}, but the state topic has been given "
-                f"{topology.shards} partitions. Start afresh with `streamproc state reset`"
+                f"{topology.shards} partitions, which Kafka cannot take back. Start afresh with "
+                "`streamproc state reset`; then `streamproc state import` loads a backup"
             )
         shard.configure(self._rules)
         if shard.journal and not recovered:
@@ -102,12 +159,14 @@ class Holdings:
         topology = self._watch.topology
         own = [*topology.features(number), *topology.own_labels(number)]
         warn_at = time.monotonic() + _SECONDS_BEFORE_A_WARNING
+        admin, pause = self._watch.admin, 0.05
         while not cancel.is_set():
             try:
-                return recover(self._watch.admin, topology.settings, number, own, cancel)
+                return recover(admin, topology.settings, number, own, cancel)
             except Unavailable as error:
                 if time.monotonic() > warn_at:
                     log.warning("shard %d is still recovering: %s", number, error)
                     warn_at = math.inf
-                cancel.wait(0.1)
+                cancel.wait(pause := min(2 * pause, 0.5))
+                admin = new_admin(topology.settings)
         raise Cancelled

@@ -4,13 +4,25 @@ import logging
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from confluent_kafka import OFFSET_END, Consumer, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient
 
 from streamproc.config import Settings
 from streamproc.errors import StreamprocError
 from streamproc.kafka.clients import client_config, is_denied
 
+_NEVER_ADMITTED = {KafkaError.INCONSISTENT_GROUP_PROTOCOL, KafkaError.INVALID_GROUP_ID}
+
 log = logging.getLogger(__name__)
+
+
+def count_members(admin: AdminClient, settings: Settings) -> int | None:
+    """How many workers are in the group, if Kafka says so in time."""
+    asked = admin.describe_consumer_groups([settings.app], request_timeout=2)
+    try:
+        return len(asked[settings.app].result().members)
+    except KafkaException:
+        return None
 
 
 class Membership:
@@ -34,7 +46,9 @@ class Membership:
             "heartbeat.interval.ms": 500,
             "reconnect.backoff.max.ms": 1000,
         }
-        self._consumer = Consumer(client_config(settings, **properties))
+        config = client_config(settings, **properties)
+        self._session_ms = config["session.timeout.ms"]
+        self._consumer = Consumer(config)
         self._consumer.subscribe(
             [settings.state_topic],
             on_assign=self._assigned,
@@ -45,8 +59,16 @@ class Membership:
     def poll(self) -> None:
         message = self._consumer.poll(0)
         if message is not None and (error := message.error()):
-            if is_denied(error) or error.fatal():
-                raise StreamprocError(f"cannot join the consumer group: {error.str()}")
+            if error.code() == KafkaError.INVALID_SESSION_TIMEOUT:
+                raise StreamprocError(
+                    f"cannot join the consumer group: the brokers refuse a session of "
+                    f"{self._session_ms} ms. Set `kafka.session.timeout.ms` to a value between "
+                    "their group.min.session.timeout.ms and group.max.session.timeout.ms"
+                )
+            if is_denied(error) or error.fatal() or error.code() in _NEVER_ADMITTED:
+                raise StreamprocError(
+                    f"cannot join the consumer group that `app` names: {error.str()}"
+                )
             log.debug("membership: %s", error.str())
 
     def close(self) -> None:
