@@ -62,7 +62,11 @@ _DEFAULTS = {
     # A topic that a broker creates unasked has its defaults: one partition, and 7 days' retention.
     "allow.auto.create.topics": False,
 }
-_TIMEOUTS = {"transaction.timeout.ms": 10_000, "session.timeout.ms": 6000}
+SESSION_MS = 18_000
+"""It outlasts the 9 to 14 s that Kafka takes to replace a crashed coordinator. A shorter session
+would end meanwhile, and the new coordinator would then wait as long again for the old members.
+"""
+_TIMEOUTS = {"transaction.timeout.ms": 10_000, "session.timeout.ms": SESSION_MS}
 """Those of a worker, which other timeouts must fit."""
 _SECURITY = ("security.", "sasl.", "ssl.")
 _NO_PROPERTIES = ("logger", "default.topic.config")

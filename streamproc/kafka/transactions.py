@@ -21,6 +21,8 @@ COMMITTED_BY_US = "streamproc"
 _PATIENCE = 1.0
 _SECONDS_FOR_A_COORDINATOR = 3.0
 """A client that waits longer is probably waiting for a broker that is gone."""
+_FAILOVER_SECONDS = 30.0
+"""By now, others have taken over from such a broker, so a silent one may only be slow."""
 _BACKOFF_SECONDS = 0.01, 2.0
 """The first pause after a failure, and the longest."""
 _BATCH_BYTES = 2**14, 1_000_000
@@ -96,8 +98,7 @@ class Committer:
         self._timeout, self._deadline = int(self._config[_TIMEOUT]) / 1000, 0.0
         self._producer: Producer | None = None
         self._is_initialised = self._letters_need_keys = False
-        self._backoff = self._retry_at = 0.0
-        self._coordinator_seconds = _SECONDS_FOR_A_COORDINATOR
+        self._backoff = self._retry_at = self._created_at = 0.0
         self._trying_since: float | None = None
 
     @property
@@ -116,7 +117,10 @@ class Committer:
         self._trying_since = self._trying_since or time.monotonic()
         time.sleep(max(self._retry_at - time.monotonic(), 0))
         try:
-            producer = self._connected()
+            # A member must get back to its group, and will try again.
+            producer = self._connected(
+                self._timeout if group is None else _SECONDS_FOR_A_COORDINATOR
+            )
             self._start_clock()
             producer.begin_transaction()
             offsets: list[TopicPartition] = []
@@ -125,12 +129,12 @@ class Committer:
                 offsets += each.offsets
             if group is not None:
                 self._patiently(self._send_offsets, producer, offsets, group)
-            if may:
-                while producer.flush(_PATIENCE):
-                    self._wait("Kafka does not answer")
-                if not may():
-                    self._patiently(producer.abort_transaction)
-                    return Result.ABORTED
+            # Before asking to commit, so that a silent leader leaves no doubt about the outcome.
+            while producer.flush(_PATIENCE) or time.monotonic() > self._deadline:
+                self._wait("Kafka does not answer: a partition's leader is silent")
+            if may and not may():
+                self._patiently(producer.abort_transaction)
+                return Result.ABORTED
             is_committing = True
             self._patiently(producer.commit_transaction)
         except KafkaException as failure:
@@ -138,8 +142,9 @@ class Committer:
             if (code := failure.args[0].code()) in _REFUSED:
                 return Result.TOO_LARGE if code in _TOO_LARGE else Result.ABORTED
         except _GaveUp:
-            self._replace()
-            self._back_off()
+            # If two producers were starting under one ID, the old one could fence the new.
+            if self._is_initialised or time.monotonic() > self._created_at + _FAILOVER_SECONDS:
+                self._replace()
         except BaseException:  # Left open, it would hold up every reader until its timeout.
             with suppress(KafkaException):
                 if self._producer is not None:
@@ -147,7 +152,6 @@ class Committer:
             raise
         else:
             self.trouble, self._trying_since, self._backoff = None, None, 0.0
-            self._coordinator_seconds = _SECONDS_FOR_A_COORDINATOR
             return Result.COMMITTED
         # A transaction that was never asked to commit can only end by being aborted.
         return Result.UNKNOWN if is_committing else Result.ABORTED
@@ -157,21 +161,24 @@ class Committer:
             self._producer.purge()
             self._producer, self._is_initialised = None, False
 
-    def _connected(self) -> Producer:
-        if self._producer is None:
-            self._producer = Producer(self._config)
+    def _connected(self, seconds: float) -> Producer:
+        producer = self._new_producer() if self._producer is None else self._producer
         if not self._is_initialised:
-            self._start_clock()
-            self._patiently(self._producer.init_transactions)
+            self._start_clock(seconds)
+            self._patiently(producer.init_transactions)
             self._is_initialised = True
+        return producer
+
+    def _new_producer(self) -> Producer:
+        self.close()
+        self._producer, self._created_at = Producer(self._config), time.monotonic()
         return self._producer
 
     def _replace(self) -> None:
         """Now, and not at the next commit: a recovery may be waiting for the old transaction."""
-        self.close()
-        self._producer = Producer(self._config)
+        producer = self._new_producer()
         with suppress(KafkaException):  # After a timeout, the call goes on in the background.
-            self._producer.init_transactions(0.01)
+            producer.init_transactions(0.01)
             self._is_initialised = True
 
     def _back_off(self) -> None:
@@ -216,11 +223,10 @@ class Committer:
                 sent.set_exception(failure)
 
         Thread(target=send, name="offsets", daemon=True).start()
-        give_up_at = time.monotonic() + self._coordinator_seconds
+        give_up_at = time.monotonic() + _SECONDS_FOR_A_COORDINATOR
         while wait([sent], timeout).not_done:
-            if time.monotonic() > give_up_at:
+            if time.monotonic() > give_up_at and self.stuck_seconds < _FAILOVER_SECONDS:
                 self._deadline = 0.0
-                self._coordinator_seconds *= 2  # It may only be slow.
             self._wait("Kafka does not answer: a coordinator is silent")
         sent.result()
 

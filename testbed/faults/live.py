@@ -37,7 +37,7 @@ class LiveTraffic(Traffic):
         return all(id in self._predicted_at for id in ids)
 
     def longest_wait(self, ids):
-        """In seconds, from an event's sending until a `read_committed` consumer has its prediction."""
+        """In seconds, from sending an event until a committed reader has its prediction."""
         now = time.monotonic()
         return max(self._predicted_at.get(id, now) - self._sent_at[id] for id in ids)
 

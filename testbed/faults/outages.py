@@ -6,7 +6,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from threading import Event, Thread
 from typing import NamedTuple
 
-from confluent_kafka import OFFSET_END, Consumer, ElectionType, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, KafkaException, TopicPartition
 
 from streamproc.kafka import topics
 from streamproc.kafka.clients import new_admin
@@ -100,11 +100,6 @@ class Outages:
             self._await_replicas()
 
     def _measure(self, outage):
-        # A broker that has come back leads nothing until an election.
-        admin = self._admin()
-        with suppress(KafkaException):
-            admin.elect_leaders(ElectionType.PREFERRED, request_timeout=10).result()
-        self._await_predictions()
         self._until("the workers to be ready", lambda: not any(self._reasons.values()))
         first, self._unready = self.traffic.events, dict.fromkeys(self._workers, 0.0)
         getattr(self, outage.kind)(*filter(None, [outage.role]))

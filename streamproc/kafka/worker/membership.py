@@ -9,7 +9,7 @@ from confluent_kafka.admin import AdminClient
 
 from streamproc.config import Settings
 from streamproc.errors import StreamprocError
-from streamproc.kafka.clients import client_config, is_denied
+from streamproc.kafka.clients import SESSION_MS, client_config, is_denied
 
 _NEVER_ADMITTED = {KafkaError.INCONSISTENT_GROUP_PROTOCOL, KafkaError.INVALID_GROUP_ID}
 
@@ -42,7 +42,7 @@ class Membership:
             "group.protocol": "classic",
             "partition.assignment.strategy": "cooperative-sticky",
             "enable.auto.commit": False,
-            "session.timeout.ms": 6000,
+            "session.timeout.ms": SESSION_MS,
             "heartbeat.interval.ms": 500,
             "reconnect.backoff.max.ms": 1000,
         }
