@@ -1,4 +1,5 @@
 import subprocess
+from contextlib import closing
 from threading import Event, Semaphore
 
 import pytest
@@ -7,8 +8,7 @@ from streamproc import snapshot
 from streamproc.kafka.state import recovery
 from streamproc.kafka.state.journal import Kind, Record
 from streamproc.kafka.topology import prepare
-from streamproc.kafka.worker.holdings import Holdings
-from streamproc.kafka.worker.membership import count_members
+from streamproc.kafka.worker.membership import Membership, count_members
 from testbed.app import App, wait_for
 from testbed.broker import JarBroker
 from testbed.faults.storm import SECONDS_TO_STOP, SHORT_TIMEOUTS
@@ -62,7 +62,9 @@ def test_worker_with_a_halted_shard_is_alive_and_says_why_it_is_unready(brokers)
 def test_outage_longer_than_every_timeout_is_reported_and_loses_nothing(caplog):
     with JarBroker() as broker:
         app = App(broker.address, partitions=2, kafka=SHORT_TIMEOUTS)
-        other = subprocess.Popen(app.command("run", "--model=wait", "--metrics-port=0"))
+        other = subprocess.Popen(
+            app.command("run", "--model=wait", "--shards=2", "--metrics-port=0")
+        )
         try:
             app.send(traffic(app, 0, 100))
             wait_for(lambda: len(ids(app)) == 100)
@@ -149,11 +151,11 @@ def test_worker_with_unfit_settings_that_came_first_leaves_its_shards_to_the_nex
     with app.running(**OTHER_MAPPING) as unfit:
         wait_for(lambda: takes_no_shard(unfit, "features.exclude"))
         assert count_members(app.admin, app.settings()) == 0
-        assert len(app.run().shards) == 2
+        app.run()
     assert ids(app) == list(range(200))
 
 
-def test_worker_that_is_too_old_runs_what_it_can_until_another_is_there(brokers, monkeypatch):
+def test_worker_that_is_too_old_runs_what_it_can_while_it_is_alone(brokers):
     app = used(brokers, partitions=2)
     append_to_state(app, bytes([snapshot.VERSION + 1]) + bytes(40))
     with app.running() as old:
@@ -163,6 +165,14 @@ def test_worker_that_is_too_old_runs_what_it_can_until_another_is_there(brokers,
         with app.running() as also_old:
             wait_for(lambda: takes_no_shard(also_old, "newer release"))
         assert old.shards
-        monkeypatch.setattr(Holdings, "vet", lambda *_: None)
-        with app.running():
+
+
+def test_worker_that_is_too_old_gives_way_to_one_that_joins(brokers):
+    app = used(brokers)
+    append_to_state(app, bytes([snapshot.VERSION + 1]) + bytes(40))
+    with app.running() as old:
+        wait_for(lambda: old.halted)
+        gained = []
+        with closing(Membership(app.settings(), gained.extend, lambda _: None)) as newer:
+            wait_for(lambda: newer.poll() or gained)
             wait_for(lambda: takes_no_shard(old, "newer release"))

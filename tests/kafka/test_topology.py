@@ -29,7 +29,7 @@ def test_no_client_has_a_broker_create_a_topic(brokers, unique):
     app = App(brokers, 0)
     Producer(client_config(app.settings())).list_topics(f"{unique}-ours", 10)
     app.producer.list_topics(f"{unique}-plain", 10)
-    wait_for(lambda: exists(app, f"{unique}-plain"))
+    wait_for(lambda: exists(app, f"{unique}-plain"), 20)  # The broker is one that would.
     assert not exists(app, f"{unique}-ours")
 
 
