@@ -19,6 +19,7 @@ from streamproc.kafka.preflight.finding import Finding, Level, by_share, listed,
 from streamproc.kafka.preflight.sample import Sample
 from streamproc.kafka.preflight.trial import Trial
 from streamproc.records.batch import ABSENT, Events
+from streamproc.records.documents import holds_json
 from streamproc.records.leaks import giveaways
 from streamproc.records.paths import paths_in, unmatched
 from streamproc.records.rows import Rows
@@ -102,7 +103,7 @@ def _flaw(column: Float64s, texts: Counter[str], events: Events) -> Flaw | None:
         return Flaw.SPELLED
     if len(numbers) >= texts.total() > 0:
         return Flaw.MIXED
-    if usual.startswith("{") and usual.endswith("}"):
+    if holds_json(usual):
         return Flaw.EMBEDDED
     if _are_decimals(texts):
         return Flaw.BASE64

@@ -14,7 +14,7 @@ from streamproc.config import Settings
 from streamproc.kafka.codecs import parser
 from streamproc.kafka.preflight.sample import Sample
 from streamproc.records.decoded import headers_of
-from streamproc.records.documents import Document, Parser, parse_all, parse_json, parse_one
+from streamproc.records.documents import Document, Parser, holds_json, parse_all
 from streamproc.records.flatten import is_pair
 from streamproc.records.paths import Selection
 from streamproc.records.rows import Rows
@@ -147,7 +147,7 @@ def _envelope(document: Document) -> Guesses:
     if {"specversion", "data"} <= document.keys():
         guesses |= {"include": ["data"], "stream": "source"}
     for name, value in document.items():
-        if not root and isinstance(value, str) and isinstance(_parsed(value), dict):
+        if not root and isinstance(value, str) and holds_json(value):
             guesses["root"] = guesses["root"] or name
         if (
             isinstance(value, list)
@@ -157,10 +157,6 @@ def _envelope(document: Document) -> Guesses:
         ):
             guesses.setdefault("readings", name)
     return {name: guess for name, guess in guesses.items() if guess}
-
-
-def _parsed(text: str) -> Any:
-    return parse_one(text.encode(errors="replace"), parse_json)
 
 
 def _names(messages: list[Message], layout: TopicMapping, parse: Parser) -> dict[str, list[str]]:

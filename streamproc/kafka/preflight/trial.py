@@ -93,6 +93,7 @@ def _source(message: Message) -> Source:
 def _merged(events: list[list[Message]], labels: list[list[Message]], codecs: Codecs) -> Batch:
     """One shard's partitions as one batch, in the order in which a worker would take them."""
     features, offered = _buffer(events), with_labels(_buffer(labels), codecs)
+    # A sample has fewer labels than a join can hold, so none has to be kept back for room.
     size = len(features.rows) + len(offered.rows)
     lanes = _lane(features, len(events)), _lane(offered, len(labels))
     parts = [merge(*lanes, size)]
