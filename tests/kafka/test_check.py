@@ -280,6 +280,16 @@ def test_the_apps_own_topics_are_named_where_they_are_unfit(brokers):
     assert "cleanup.policy=compact" in found(report, "warning")
 
 
+def test_a_default_predictions_topic_that_another_app_writes_is_a_problem(brokers):
+    app = App(brokers)
+    settings = app.settings()
+    app.create(settings.predictions_topic, 1)
+    app.send([(settings.predictions_topic, {"id": "e1", "app": "first"})])
+    assert preflight.check(settings).would_work
+    settings.model_fields_set.remove("predictions_topic")
+    assert "predictions of app 'first'" in found(preflight.check(settings), "problem")
+
+
 def test_settings_are_compared_with_those_of_a_running_app(brokers):
     app = filled(brokers, lambda n: reading(n) | {"lot": f"L{n // 50}"}, partitions=2)
     app.run(features={"stream": "@partition"})

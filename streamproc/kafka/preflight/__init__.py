@@ -19,6 +19,7 @@ from streamproc.kafka.reading import merge
 from streamproc.kafka.spans import reader
 from streamproc.kafka.topics import configs, partition_counts
 from streamproc.kafka.worker import Worker
+from streamproc.kafka.worker.ownership import foreign_predictions
 from streamproc.warming import warm_up
 
 _SECONDS_TO_LOAD = 3
@@ -86,7 +87,10 @@ def _missing(name: str, others: Iterable[str]) -> Finding:
 
 
 def _misconfigured(admin: AdminClient, settings: Settings) -> Iterator[Finding]:
-    for text, is_fatal in topology.misconfigurations(admin, settings):
+    found = topology.misconfigurations(admin, settings)
+    if refusal := foreign_predictions(admin, settings):
+        found.append(topology.Misconfiguration(refusal))
+    for text, is_fatal in found:
         level = Level.PROBLEM if is_fatal else Level.WARNING
         yield Finding(level, "Topics", f"{text[0].upper()}{text[1:]}.")
 
