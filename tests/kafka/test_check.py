@@ -26,6 +26,15 @@ MINUTE = 60_000
 DAY = 24 * 60 * MINUTE
 
 
+@pytest.fixture(scope="module", autouse=True)
+def warmed_once():
+    """The warm-up takes longer than most trials here, and is needed only once in a process."""
+    with pytest.MonkeyPatch.context() as patch:
+        preflight.warm_up(Settings(model="wait"))
+        patch.setattr(preflight, "warm_up", lambda settings: None)
+        yield
+
+
 def reading(n):
     return {"id": f"e{n}", "rpm": random.Random(n).random(), "mode": "ab"[n % 2]}
 
@@ -247,7 +256,6 @@ def test_features_that_tell_nothing_are_warned_of(brokers):
 
 def test_the_pipelines_notices_and_failures_are_shown(brokers, monkeypatch):
     app, process = filled(brokers), Pipeline.process
-    monkeypatch.setattr(preflight, "warm_up", lambda settings: None)
     monkeypatch.setattr(Pipeline, "process", lambda *a: process(*a)._replace(notices=["a code"]))
     assert "A worker would log: a code." in found(preflight.check(app.settings()), "warning")
     monkeypatch.setattr(Pipeline, "process", lambda *_: {}["secret"])
@@ -258,6 +266,7 @@ def test_the_pipelines_notices_and_failures_are_shown(brokers, monkeypatch):
 
 def test_compiling_is_announced(brokers, monkeypatch):
     monkeypatch.setattr(preflight, "_SECONDS_TO_LOAD", 0)
+    monkeypatch.setattr(preflight, "warm_up", lambda settings: time.sleep(0.3))
     assert "Compiling the models" in command(App(brokers), "check", "--model=wait").stderr
 
 
