@@ -116,6 +116,16 @@ def latencies(app: App, traffic: Traffic, rate: float) -> np.ndarray:
     return (read_at - np.arange(events) / rate)[1:]
 
 
+def flood(app: App, labels: int) -> None:
+    """Send so many labels at once, for events that never came."""
+    producer = Producer({"bootstrap.servers": app.names["brokers"], "linger.ms": 20})
+    for number in range(labels):
+        producer.produce(app.labels, b'{"id": "old-%d", "label": "c0"}' % number)
+        if not number % 50_000:
+            producer.flush()
+    producer.flush()
+
+
 def written(app: App) -> Written:
     """What the app's topics hold, if no snapshot has deleted any of it."""
     state = app.read(app.settings().state_topic)

@@ -1,14 +1,16 @@
 """The worker's tables. docs/speed.md says how to read each."""
 
 import math
+import time
 from statistics import geometric_mean, median
+from threading import Timer
 
 import numpy as np
 
 from benchmarks import streams
 from benchmarks.worker import jobs, live
 from benchmarks.worker.bench import RIVALS, Bench, Rows, thousands
-from benchmarks.worker.traffic import Size, backlog, new_app, recorded
+from benchmarks.worker.traffic import Size, backlog, generated, new_app, recorded
 
 USUAL = Size()
 LONG = Size(events=10 * USUAL.events)
@@ -123,6 +125,7 @@ def trickle(bench: Bench) -> Rows:
             traffic = bench.traffic(Size(events=2400, delay=20, shards=shards))
             seconds = traffic.size.events / TRICKLE_RATE
             with new_app(bench.brokers, shards) as app, live.workers(app, model) as pids:
+                time.sleep(2)  # Each new shard writes a first snapshot.
                 before, commits = live.written(app), live.transactions(app)
                 cpu = live.cpu_seconds(pids)
                 latency = np.percentile(1000 * live.latencies(app, traffic, TRICKLE_RATE), 99)
@@ -130,6 +133,20 @@ def trickle(bench: Bench) -> Rows:
                 inputs, state = np.subtract(live.written(app), before)
                 rate = (live.transactions(app) - commits) / seconds
             yield model, shards, share, rate, latency, state / inputs
+
+
+def flood(bench: Bench) -> Rows:
+    """The latency of 20 events a second, in ms, while many labels come at once."""
+    yield "Model", "Labels", "Median", "Most"
+    labels = round(500_000 * bench.scale)
+    for model in bench.headliners:
+        traffic = generated(Size(events=300, delay=20))
+        with new_app(bench.brokers) as app, live.workers(app, model):
+            sender = Timer(2, live.flood, [app, labels])
+            sender.start()
+            times = np.percentile(1000 * live.latencies(app, traffic, TRICKLE_RATE), [50, 100])
+            sender.join()
+        yield model, labels, *times
 
 
 def sizing(bench: Bench) -> Rows:
@@ -174,4 +191,6 @@ def _sizing(bench: Bench, model: str) -> dict[str, float]:
     }
 
 
-PARTS = {part.__name__: part for part in (quix, stages, sizes, latency, trickle, pair, sizing)}
+PARTS = {
+    part.__name__: part for part in (quix, stages, sizes, latency, trickle, flood, pair, sizing)
+}

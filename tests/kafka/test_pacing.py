@@ -92,6 +92,18 @@ def test_live_event_does_not_wait_for_a_flood_of_earlier_labels(brokers, monkeyp
     assert commits.labels_read[0] < min(before + 15_000, 60_000)
 
 
+def test_two_events_stamped_an_hour_ahead_let_no_label_overtake_its_event(brokers):
+    app, start = App(brokers), int(time.time() * 1000) - 5 * HOUR_MS
+    records = [
+        (*each, {"timestamp": start + 5 * n}) for n, each in enumerate(traffic(app, 0, 3000, 200))
+    ]
+    for topic, record, arguments in records:
+        arguments["timestamp"] += HOUR_MS * (topic == app.features and record["id"] in (500, 501))
+    app.send(records)
+    app.run()
+    assert (totals(app)["labels_joined"], totals(app)["labels_early"]) == (2800, 0)
+
+
 def test_labels_from_a_slow_clock_are_offered_only_as_the_join_has_room(brokers, monkeypatch):
     def held(join):
         counts = join.counts()

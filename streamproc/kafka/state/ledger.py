@@ -59,25 +59,29 @@ class Ledger:
 
     def frame(self) -> dict[str, Any]:
         """The part that seldom changes."""
-        return {"shards": self.shards, "topic_ids": dict(self.topic_ids)}
+        return {"shards": self.shards, "topic_ids": dict(self.topic_ids), "topics": self._topics()}
 
     def counters(self) -> dict[str, int]:
-        """The rest, by name. A position's is `TOPIC:PARTITION`."""
-        positions = {f"{topic}:{part}": at for (topic, part), at in self.positions.items()}
+        """The rest, by name. A position's is `2:7` for partition 7 of the frame's third topic."""
+        number = {topic: index for index, topic in enumerate(self._topics())}
+        positions = {f"{number[topic]}:{part}": at for (topic, part), at in self.positions.items()}
         return {**self.counts, "events_first": self.events_first, **positions}
 
     @classmethod
     def from_counters(cls, frame: dict[str, Any], counters: dict[str, int]) -> "Ledger":
-        ledger = cls(**frame)
+        ledger = cls(frame["shards"], frame["topic_ids"])
         for name, value in counters.items():
             topic, _, partition = name.rpartition(":")
             if topic:
-                ledger.positions[Source(topic, int(partition))] = value
+                ledger.positions[Source(frame["topics"][int(topic)], int(partition))] = value
             elif name == "events_first":
                 ledger.events_first = value
             else:
                 ledger.counts[name] = value
         return ledger
+
+    def _topics(self) -> list[str]:
+        return sorted({*self.topic_ids, *(source.topic for source in self.positions)})
 
 
 def _known(topic_ids: dict[str, str]) -> dict[str, str]:

@@ -50,7 +50,8 @@ _BLOCK = 1024
 _MOST_WAIT_BEHIND_LABELS = 0.3
 _FLOOD = 10
 """So many labels for each event are more than the events of the moment can have had."""
-_CAUGHT_UP_EVERY_MS = 30_000
+_CAUGHT_UP_EVERY_MS = 120_000
+"""Of the events' time. An early label is held for at most this much longer."""
 _CAUGHT_UP_EVERY_RECORDS = 2000
 
 log = logging.getLogger(__name__)
