@@ -1,6 +1,7 @@
 """Strike workers with faults on throwaway Apache Kafka brokers, and audit what they published.
 
 python -m benchmarks.faults [--faults 200] [--seed 0]
+python -m benchmarks.faults --cluster [--shards 2]     # Strike three brokers, under live traffic.
 """
 
 import argparse
@@ -16,8 +17,9 @@ from pathlib import Path
 
 from benchmarks.markdown import table
 from testbed.app import App
-from testbed.broker import JarBroker
+from testbed.broker import JarBroker, cluster
 from testbed.faults.audit import Backlog
+from testbed.faults.outages import EVERY_OUTAGE, Outage, Outages
 from testbed.faults.storm import EVERY_FAULT, RESTART, SHORT_TIMEOUTS, Fault, Storm
 from testbed.faults.victim import SHARDS, Moment
 
@@ -33,6 +35,11 @@ OTHERS = {
     "join": "A worker joins",
     "leave": "A worker leaves",
     "restart_broker": "The broker is killed and restarted",
+}
+OUTAGES = {
+    "crash": "kill -9 of the {}",
+    "lose_disk": "kill -9 of the {}, which comes back with an empty disk",
+    "restart_all": "A graceful restart of each broker in turn",
 }
 
 
@@ -63,11 +70,41 @@ def report(struck: Counter[Fault]) -> str:
     return f"{table(head, moments)}\n\n{table(['Other faults', 'Count'], others)}"
 
 
+def described(outage: Outage) -> str:
+    is_coordinator = outage.role in ("group", "transaction")
+    return OUTAGES[outage.kind].format(
+        f"{outage.role} {'coordinator' if is_coordinator else 'leader'}"
+    )
+
+
+def strike_cluster(seed: int, shards: int | None) -> list[str]:
+    """Every outage in turn. The brokers and the workers have their default settings."""
+    logs = Path(tempfile.mkdtemp(prefix="faults-"))
+    with cluster() as brokers:
+        outages = Outages(brokers, logs, seed, model="blend", shards=shards)
+        violations = outages.run(random.Random(seed).sample(EVERY_OUTAGE, len(EVERY_OUTAGE)))
+    rows = [
+        [described(each.outage), f"{each.longest_wait:.1f}", f"{each.unready:.1f}"]
+        for each in sorted(outages.effects, key=lambda each: EVERY_OUTAGE.index(each.outage))
+    ]
+    print(table(["Outage", "Longest wait for a prediction, s", "Unready, s"], rows))
+    print(
+        f"\n{len(rows)} outages over {outages.traffic.events:,} events: {len(violations)} violations."
+    )
+    if not violations:
+        shutil.rmtree(logs)
+    return [f"{each} (logs in {logs})" for each in violations]
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--faults", type=int, default=200, help="at least so many")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--cluster", action="store_true", help="strike three brokers instead")
+    parser.add_argument("--shards", type=int, help="with --cluster")
     options = parser.parse_args()
+    if options.cluster:
+        sys.exit("\n".join(strike_cluster(options.seed, options.shards)) or 0)
     hurried = itertools.cycle((model, ROUND, True) for model in MODELS)
     rounds = [("miplosc", SLOW_ROUND, False)]
     while sum(len(faults) for _, faults, _ in rounds) < options.faults:

@@ -258,7 +258,7 @@ def _answer(asked: Mapping[str, Future[Any]]) -> dict[str, TopicDescription]:
             if error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
                 raise StreamprocError(f"no ACL lets this user describe topic {name!r}") from None
             if error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
-                raise Unavailable(f"Kafka does not answer: {error.str()}") from None
+                raise Unavailable(f"Kafka does not answer ({error.str()})") from None
     return found
 
 

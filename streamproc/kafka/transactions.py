@@ -131,7 +131,7 @@ class Committer:
                 self._patiently(self._send_offsets, producer, offsets, group)
             # Before asking to commit, so that a silent leader leaves no doubt about the outcome.
             while producer.flush(_PATIENCE) or time.monotonic() > self._deadline:
-                self._wait("Kafka does not answer: a partition's leader is silent")
+                self._wait("Kafka does not answer (a partition's leader is silent)")
             if may and not may():
                 self._patiently(producer.abort_transaction)
                 return Result.ABORTED
@@ -227,7 +227,7 @@ class Committer:
         while wait([sent], timeout).not_done:
             if time.monotonic() > give_up_at and self.stuck_seconds < _FAILOVER_SECONDS:
                 self._deadline = 0.0
-            self._wait("Kafka does not answer: a coordinator is silent")
+            self._wait("Kafka does not answer (a coordinator is silent)")
         sent.result()
 
     def _patiently(self, call: Callable[..., None], *arguments: Any) -> None:
@@ -237,7 +237,7 @@ class Committer:
             except KafkaException as failure:
                 if not failure.args[0].retriable():
                     raise
-                self._wait(f"Kafka does not answer: {failure.args[0].str()}")
+                self._wait(f"Kafka does not answer ({failure.args[0].str()})")
 
     def _start_clock(self, seconds: float | None = None) -> None:
         self._deadline = time.monotonic() + (seconds or self._timeout)

@@ -21,6 +21,7 @@ MOST_WAIT = 25
 PARTITIONS = 3
 TRANSACTIONS = "__transaction_state"
 _PATIENCE = 120
+_SECONDS_TO_START = 600
 _PROBE_SECONDS = 0.25
 
 
@@ -54,7 +55,7 @@ class Outages:
     def __init__(self, brokers, folder, seed=0, **settings):
         self.effects = []
         self._brokers, self._folder = brokers, folder
-        self._flags = [f"--{name}={value}" for name, value in settings.items()]
+        self._flags = [f"--{name}={value}" for name, value in settings.items() if value]
         self.app = App(",".join(each.address for each in brokers.values()), 0)
         self.app.overrides = settings
         self.traffic = LiveTraffic(self.app, seed)
@@ -143,7 +144,7 @@ class Outages:
             partitions = (each.partitions.values() for each in self._metadata().topics.values())
             return all(len(each.isrs) == len(self._brokers) for some in partitions for each in some)
 
-        self._until("every replica to be in sync", are_in_sync)
+        self._until("every replica to be in sync", are_in_sync, _SECONDS_TO_START)
 
     def _admin(self):
         alive = [each.address for each in self._brokers.values() if each.process.poll() is None]
@@ -168,7 +169,9 @@ class Outages:
             prober.start()
             stack.callback(prober.join)
             stack.callback(stop.set)
-            self._until("the workers to start", lambda: not any(self._reasons.values()), 600)
+            self._until(
+                "the workers to start", lambda: not any(self._reasons.values()), _SECONDS_TO_START
+            )
             yield
             for worker in self._workers.values():
                 worker.terminate()
