@@ -135,7 +135,8 @@ class Committer:
             if may and not may():
                 self._patiently(producer.abort_transaction)
                 return Result.ABORTED
-            is_committing = True
+            # A new coordinator can still say how it ended, which is quicker than a recovery.
+            is_committing, self._deadline = True, self._deadline + self._timeout
             self._patiently(producer.commit_transaction)
         except KafkaException as failure:
             self._fail(failure.args[0])
