@@ -17,7 +17,6 @@ from streamproc.kafka.causes import kind_of
 from streamproc.kafka.codecs import parser
 from streamproc.kafka.preflight.finding import Finding, Level, by_share, listed, percent
 from streamproc.kafka.preflight.sample import Sample
-from streamproc.kafka.preflight.trial import Trial
 from streamproc.records.batch import ABSENT, Events
 from streamproc.records.documents import holds_json
 from streamproc.records.leaks import giveaways
@@ -124,12 +123,8 @@ def _are_decimals(texts: Counter[str]) -> bool:
     return is_marked and max(sizes) <= _LONGEST_DECIMAL
 
 
-def messages(sample: Sample, trial: Trial) -> Iterator[Finding]:
-    sides = (
-        ("Events", sample.events, trial.refused_events),
-        ("Labels", sample.labels, trial.refused_labels),
-    )
-    for subject, side, refused in sides:
+def messages(sample: Sample) -> Iterator[Finding]:
+    for subject, side in (("Events", sample.events), ("Labels", sample.labels)):
         count, rows = len(side.newest), side.newest_rows
         if not count:
             yield Finding(Level.WARNING, subject, "There are no messages to check yet.")
@@ -140,7 +135,6 @@ def messages(sample: Sample, trial: Trial) -> Iterator[Finding]:
         if rows or not side.rejected:
             yield Finding(Level.OK if rows else Level.PROBLEM, subject, text)
         yield from _dead_letters(subject, side.rejected, count)
-        yield from _dead_letters(subject, refused, len(side.ids))
 
 
 def _dead_letters(subject: str, causes: Sequence[str], among: int) -> Iterator[Finding]:
@@ -156,6 +150,9 @@ def features(sample: Sample, fields: dict[str, Field]) -> Iterator[Finding]:
     if rows and not fields:
         text = "No field is a feature. Check features.include, features.exclude and features.root."
         yield Finding(Level.PROBLEM, "Features", text)
+    if len(fields) > limits.FEATURES:
+        text = f"There are over {limits.FEATURES:,}, the limit. Choose with features.include."
+        yield Finding(Level.WARNING, "Features", text)
     numeric, textual = [], []
     for name, field in fields.items():
         texts = field.texts.total()

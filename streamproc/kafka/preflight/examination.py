@@ -41,7 +41,7 @@ class Examination:
     def of_mapping(self) -> Iterator[Finding]:
         """The findings that say whether the messages are read as they were meant."""
         sample = self.sample
-        yield from contents.messages(sample, self.trial)
+        yield from contents.messages(sample)
         yield from contents.features(sample, self.fields)
         yield from joining.ids(sample, self.trial)
         yield from joining.matches(sample, self._timeout)

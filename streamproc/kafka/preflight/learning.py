@@ -99,7 +99,6 @@ def learned(sample: Sample, trial: Trial, settings: Settings, is_new: bool) -> I
         "Several events have the label's ID.": ambiguous,
         "Events expired first; see label_timeout.": counts["events_expired"],
         "Events were dropped first; see max_pending.": counts["events_dropped"],
-        "Labels or events were refused.": len(trial.refused_labels + trial.refused_events),
     }
     text = " ".join([text, *(cause for cause, count in causes.items() if count)])
     # A full join learns from a sample by design, which is little but not nothing.

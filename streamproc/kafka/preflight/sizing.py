@@ -63,17 +63,16 @@ def capacity(
             yield Finding(Level.OK, "Speed", f"{text}, and {rate:,.1f} come.")
     # Labels that find no event are a fault of their own, and say nothing of how many would wait.
     if is_lasting and (len(sample.delays) or not sample.labels.newest):
-        yield from _memory(sample, topology, traffic, width, is_new)
+        yield from _memory(sample, topology, traffic, width, trial.room, is_new)
 
 
 def _memory(
-    sample: Sample, topology: Topology, traffic: Traffic, width: int, is_new: bool
+    sample: Sample, topology: Topology, traffic: Traffic, width: int, room: int, is_new: bool
 ) -> Iterator[Finding]:
     """By Little's law: the events that wait are their rate times their wait."""
     settings, rate = topology.settings, traffic.events.per_second
     timeout = settings.label_timeout.total_seconds()
     size = BYTES_AN_EVENT + BYTES_A_FEATURE * width
-    room = min(settings.max_pending, 600 * _MIB // size)
     if not len(sample.delays):
         text = (
             f"A shard holds {room:,} waiting events. At {rate:,.1f} a second, that is all of them "

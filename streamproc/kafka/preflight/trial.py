@@ -31,9 +31,8 @@ class Trial(NamedTuple):
     learned: int
     """The labels that the published model learned."""
     notices: list[str]
-    refused_events: list[str]
-    refused_labels: list[str]
-    """The pipeline's causes."""
+    room: int
+    """How many events of this width may wait in a shard."""
     seconds: float
     """Of CPU time, to decode the messages and run the pipelines."""
 
@@ -51,8 +50,7 @@ def run_trial(sample: Sample, topology: Topology, codecs: Codecs, hasten: bool =
     started = time.thread_time()
     events, labels = _by_source(sample.events.messages), _by_source(sample.labels.messages)
     reports, learned, notices = [], 0, []
-    refused_events: list[str] = []
-    refused_labels: list[str] = []
+    room = topology.settings.max_pending
     for shard in range(topology.shards):
         ours = [events.get(source, []) for source in topology.features(shard)]
         if shard and not any(ours):
@@ -66,17 +64,13 @@ def run_trial(sample: Sample, topology: Topology, codecs: Codecs, hasten: bool =
             except Exception as error:
                 raise TrialFailed(whereabouts(error)) from error
             notices += outcome.notices
-            refused_events += outcome.refused_events.values()
-            if not shard or topology.settings.copartitioned:  # Or each shard sees every label.
-                refused_labels += outcome.refused_labels.values()
+        room = min(room, pipeline.join.bounds.max_pending)
         reports.append(pipeline.report())
         learned += pipeline.models[topology.settings.model].learned
     report = combined(reports)
     assert report
     seconds = time.thread_time() - started
-    return Trial(
-        report, learned, [*dict.fromkeys(notices)], refused_events, refused_labels, seconds
-    )
+    return Trial(report, learned, [*dict.fromkeys(notices)], room, seconds)
 
 
 def _by_source(messages: Sequence[Message]) -> dict[Source, list[Message]]:
