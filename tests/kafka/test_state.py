@@ -29,7 +29,8 @@ def test_restarts_change_no_prediction_and_old_state_is_deleted(brokers, monkeyp
     for start in range(0, 6000, 2000):
         app.send(traffic(app, start, start + 2000))
         app.run()
-    assert app.predictions() == undisturbed.predictions()
+    unnamed = ([each | {"app": ""} for each in one.predictions()] for one in (app, undisturbed))
+    assert next(unnamed) == next(unnamed)
     records = [Record.decode(each.value()) for each in app.read(app.settings().state_topic)]
     firsts = [record for record in records if (record.kind, record.chunk) == (Kind.SNAPSHOT, 0)]
     assert firsts == records[:1]
@@ -53,10 +54,10 @@ def test_recovery_passes_over_an_aborted_transaction_and_half_a_snapshot(brokers
 @pytest.mark.parametrize(
     ("value", "cause"),
     [
-        (b"garbage", "damaged"),
-        (None, "damaged"),
-        (bytes([snapshot.VERSION + 1]) + bytes(40), "from a newer release"),
-        (Record(Kind.ENTRY, 999, 0, 1, b"").encode(), "gap"),
+        (b"garbage", "damaged.*state reset"),
+        (None, "damaged.*state reset"),
+        (bytes([snapshot.VERSION + 1]) + bytes(40), "from a newer release.*Upgrade"),
+        (Record(Kind.ENTRY, 999, 0, 1, b"").encode(), "gap.*state reset"),
     ],
     ids=["garbage", "tombstone", "newer", "gap"],
 )
@@ -64,7 +65,7 @@ def test_unusable_state_halts_its_shard_alone_and_is_not_replaced(brokers, value
     app = used(brokers, partitions=2)
     append_to_state(app, value)
     app.send((app.features, {"id": 100 + part}, {"partition": part}) for part in range(2))
-    with pytest.raises(StreamprocError, match=rf"shard 0 is halted.*{cause}.*state reset"):
+    with pytest.raises(StreamprocError, match=rf"shard 0 is halted.*{cause}"):
         app.run()
     assert ids(app) == [*range(100), 101]
     state = [each for each in app.read(app.settings().state_topic) if each.partition() == 0]
