@@ -116,6 +116,16 @@ def test_compact_entries_give_back_every_bit_however_they_are_joined_and_cut(ste
     assert decoder.ledger() == steps[-1][1]
 
 
+def test_compact_entry_has_a_short_record_in_which_any_damage_is_noticed():
+    record = Record(Kind.ENTRY, 7, 0, 1, b"\x80 columns")
+    value = record.encode()
+    assert (Record.decode(value), len(value)) == (record, len(record.data) + 10)
+    for place in range(len(value)):
+        for damaged in (value[:place], value[:place] + b"\xff" + value[place + 1 :]):
+            with pytest.raises(snapshot.Unusable):
+                Record.decode(damaged)
+
+
 def test_trickle_is_recovered_exactly_and_in_large_batches(monkeypatch):
     pipeline, journal, ledger, records = begun()
     traffic = list(learnable(0, 1000))

@@ -74,6 +74,10 @@ _USUAL_STEPS = {
 """These columns hold each value less the one before it, and less this."""
 
 
+def is_compact(entry: bytes) -> bool:
+    return bool(entry and entry[0] & COMPACT)
+
+
 def fits(batch: Batch) -> bool:
     """Whether its times are small enough to be packed, as all are that a clock can give."""
     times = np.concatenate([batch.events.times, batch.events.salts, batch.labels.times])

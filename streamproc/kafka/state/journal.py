@@ -2,6 +2,10 @@
 
     version (1 byte) | kind (1) | sequence (8) | chunk (4) | chunks (4) | data | XXH3-64 (8)
 
+A compact entry of one chunk, which is most of what a quiet shard writes, has a short form:
+
+    version (1 byte) | 3 (1) | sequence (4) | data | XXH32 (4)
+
 An entry's sequence is one more than the last; a snapshot's is that of the last entry that it holds.
 The data of a snapshot's chunks, joined, is a state in the format of `snapshot.py`. So is that of a
 **plain** entry, which holds the whole ledger, and either settings or a large, dense batch.
@@ -25,7 +29,7 @@ from typing import NamedTuple
 
 import numpy as np
 from pydantic import SecretStr
-from xxhash import xxh3_64, xxh3_64_digest
+from xxhash import xxh3_64, xxh3_64_digest, xxh32_digest
 
 from streamproc import snapshot
 from streamproc.arrays import Array, Int32s, Int64s, State, flatten, from_array, to_array
@@ -46,7 +50,7 @@ QUIET_REPLAY_FACTOR = 5
 """How much longer a quiet shard's replay may take, until its inputs outweigh a snapshot."""
 KAFKA_BATCH_BYTES = 70
 """What Kafka stores around a record that is sent alone. A transaction's marker takes as much."""
-_ENTRY_BYTES = 2 * KAFKA_BATCH_BYTES + 35
+_ENTRY_BYTES = 2 * KAFKA_BATCH_BYTES + 20
 """What an entry costs beside its data, in Kafka or in a recovery's memory."""
 _SECONDS_TO_READ_AN_ENTRY = 1e-5
 _RECORDS_THAT_COST_A_BATCH = 150
@@ -56,6 +60,8 @@ _SMALL_ENTRY_BYTES = 4096
 _SMALL_BATCH = 256
 _SPARSITY = 4
 _HEADER = struct.Struct(">BBQII")
+_SHORT_HEADER = struct.Struct(">BBI")
+_SHORT_ENTRY = 3
 
 
 class Kind(IntEnum):
@@ -71,6 +77,10 @@ class Record(NamedTuple):
     data: bytes
 
     def encode(self) -> bytes:
+        is_whole_entry = (self.kind, self.chunks) == (Kind.ENTRY, 1)
+        if is_whole_entry and compact.is_compact(self.data) and self.sequence < 2**32:
+            body = _SHORT_HEADER.pack(snapshot.VERSION, _SHORT_ENTRY, self.sequence) + self.data
+            return body + xxh32_digest(body)
         header = _HEADER.pack(snapshot.VERSION, *self[:4])
         check = xxh3_64(header)
         check.update(self.data)
@@ -78,6 +88,11 @@ class Record(NamedTuple):
 
     @classmethod
     def decode(cls, value: bytes) -> "Record":
+        is_short = len(value) > _SHORT_HEADER.size and value[1] == _SHORT_ENTRY
+        if is_short and xxh32_digest(value[:-4]) == value[-4:]:
+            version, _, sequence = _SHORT_HEADER.unpack_from(value)
+            snapshot.check_version(version)
+            return cls(Kind.ENTRY, sequence, 0, 1, value[_SHORT_HEADER.size : -4])
         body = memoryview(value)[:-8]
         if len(body) < _HEADER.size or xxh3_64_digest(body) != value[-8:]:
             # A later format may be checked in another way; but text is no format of ours.

@@ -107,7 +107,7 @@ class _Stored:
             if cancel.is_set():
                 raise Cancelled
             started = time.thread_time()
-            if is_compact := _is_compact(entries[0]):
+            if is_compact := compact.is_compact(entries[0]):
                 for batch, served, predicted in decoder.decode(entries):
                     replay(batch_content(batch, served, predicted.nonzero()[0]), pipeline)
             else:
@@ -150,16 +150,12 @@ class _Stored:
             yield b"".join(parts)
 
 
-def _is_compact(entry: bytes) -> bool:
-    return bool(entry and entry[0] & compact.COMPACT)
-
-
 def _runs(entries: Iterator[bytes]) -> Iterator[list[bytes]]:
     """The entries, in runs that can be replayed as one batch. A plain entry is alone in its run."""
     run: list[bytes] = []
     size = 0
     for entry in entries:
-        is_plain = not _is_compact(entry)
+        is_plain = not compact.is_compact(entry)
         if run and (is_plain or entry[0] & compact.FRESH):
             yield run
             run, size = [], 0
