@@ -88,9 +88,8 @@ def strike_cluster(seed: int, shards: int | None) -> list[str]:
         for each in sorted(outages.effects, key=lambda each: EVERY_OUTAGE.index(each.outage))
     ]
     print(table(["Outage", "Longest wait for a prediction, s", "Unready, s"], rows))
-    print(
-        f"\n{len(rows)} outages over {outages.traffic.events:,} events: {len(violations)} violations."
-    )
+    events = outages.traffic.events
+    print(f"\n{len(rows)} outages over {events:,} events: {len(violations)} violations.")
     if not violations:
         shutil.rmtree(logs)
     return [f"{each} (logs in {logs})" for each in violations]
