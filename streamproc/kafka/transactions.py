@@ -21,8 +21,6 @@ COMMITTED_BY_US = "streamproc"
 _PATIENCE = 1.0
 _SECONDS_FOR_A_COORDINATOR = 3.0
 """A client that waits longer is probably waiting for a broker that is gone."""
-_FAILOVER_SECONDS = 30.0
-"""By now, others have taken over from such a broker, so a silent one may only be slow."""
 _BACKOFF_SECONDS = 0.01, 2.0
 """The first pause after a failure, and the longest."""
 _BATCH_BYTES = 2**14, 1_000_000
@@ -143,8 +141,9 @@ class Committer:
             if (code := failure.args[0].code()) in _REFUSED:
                 return Result.TOO_LARGE if code in _TOO_LARGE else Result.ABORTED
         except _GaveUp:
-            # If two producers were starting under one ID, the old one could fence the new.
-            if self._is_initialised or time.monotonic() > self._created_at + _FAILOVER_SECONDS:
+            # One that is still starting is given a while, since it could fence its replacement.
+            is_overdue = time.monotonic() > self._created_at + 2 * self._coordinator_seconds()
+            if self._is_initialised or is_overdue:
                 self._replace()
         except BaseException:  # Left open, it would hold up every reader until its timeout.
             with suppress(KafkaException):
@@ -181,6 +180,10 @@ class Committer:
         with suppress(KafkaException):  # After a timeout, the call goes on in the background.
             producer.init_transactions(0.01)
             self._is_initialised = True
+
+    def _coordinator_seconds(self) -> float:
+        """The longer the trouble lasts, the likelier it is that the coordinator is only slow."""
+        return _SECONDS_FOR_A_COORDINATOR + self.stuck_seconds / 6
 
     def _back_off(self) -> None:
         first, longest = _BACKOFF_SECONDS
@@ -224,9 +227,9 @@ class Committer:
                 sent.set_exception(failure)
 
         Thread(target=send, name="offsets", daemon=True).start()
-        give_up_at = time.monotonic() + _SECONDS_FOR_A_COORDINATOR
+        give_up_at = time.monotonic() + self._coordinator_seconds()
         while wait([sent], timeout).not_done:
-            if time.monotonic() > give_up_at and self.stuck_seconds < _FAILOVER_SECONDS:
+            if time.monotonic() > give_up_at:
                 self._deadline = 0.0
             self._wait("Kafka does not answer (a coordinator is silent)")
         sent.result()
