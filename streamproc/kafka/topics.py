@@ -59,7 +59,7 @@ def create(
 
 
 def configs(admin: AdminClient, names: Iterable[str]) -> dict[str, dict[str, str]]:
-    """The settings of those of the topics that exist, and that an ACL lets this client see."""
+    """The settings of those of the topics that exist. They are empty where an ACL is missing."""
     resources = [ConfigResource(ConfigResource.Type.TOPIC, name) for name in names]
     asked = admin.describe_configs(resources, request_timeout=TIMEOUT) if resources else {}
     found = {}
@@ -68,6 +68,8 @@ def configs(admin: AdminClient, names: Iterable[str]) -> dict[str, dict[str, str
             found[resource.name] = {name: entry.value for name, entry in future.result().items()}
         except KafkaException as failure:
             error = failure.args[0]
-            if not is_denied(error) and error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+            if is_denied(error):
+                found[resource.name] = {}
+            elif error.code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
                 raise Unavailable(f"Kafka does not answer: {error.str()}") from None
     return found

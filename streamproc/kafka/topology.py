@@ -135,7 +135,7 @@ def prepare_state(
     if name == settings.state_topic and (other := _other_shards(settings, found[name])):
         raise StreamprocError(other.text)
     config = topics.configs(admin, [name]).get(name)
-    if config is None:
+    if config == {}:  # And `None` from a broker that has not heard of the new topic yet.
         log.warning("no ACL lets this user check that topic %r keeps its records", name)
     for each in _unfit_for_state(name, config or {}):
         raise StreamprocError(each.text)
