@@ -138,7 +138,9 @@ def encoding(**settings):
     rows = np.arange(BATCH)
     shares = np.random.default_rng(0).dirichlet([1, 1], BATCH).astype(np.float32)
     label, known = shares.argmax(axis=1).astype(np.int32), np.full(BATCH, 2, np.int32)
-    predictions = Predictions("blend", ["ok", "worn"], rows, label, shares, known, rows)
+    predictions = Predictions(
+        "blend", ["ok", "worn"], rows, label, shares, known, rows, [(), (0,), (0, 1)]
+    )
     ids, streams = [f"e{n}" for n in rows], Coded.of([f"p{n % 4}" for n in rows])
     return partial(Codecs(Settings(**settings)).predictions, predictions, ids, streams), BATCH
 

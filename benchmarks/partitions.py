@@ -40,18 +40,24 @@ class Sent(NamedTuple):
 
 
 def through_kafka(
-    brokers: str, file: Path, partitions: int, rate: float | None = None, random_ids: bool = False
+    brokers: str,
+    file: Path,
+    partitions: int,
+    rate: float | None = None,
+    random_ids: bool = False,
+    backdated: bool = False,
 ) -> Sent:
     """Send a CSV file whose last column is the label, and score what a new app publishes.
 
-    `rate` is in events a second. Without one, they go as fast as the producer takes them.
+    `rate` is in events a second. Without one, they go as fast as the producer takes them. If
+    `backdated`, they also do, but bear the timestamps of that rate, so that every run is the same.
     """
     with file.open(newline="") as text:
         names, *rows = csv.reader(text)
     draw = Random(0).randbytes
     ids = [draw(16).hex() if random_ids else f"e{number}" for number in range(len(rows))]
     app = App(brokers, partitions, model="blend", shards=None)
-    seconds = _send(app, [*_records(names, rows, ids)], rate)
+    seconds = _send(app, [*_records(names, rows, ids)], rate, backdated)
     app.run()
     published = {each["id"]: each["label"] for each in app.predictions()}
     hits = [published[key] == row[-1] for key, row in zip(ids, rows, strict=True)]
@@ -67,19 +73,24 @@ def _records(
         yield is_label, ids[number], orjson.dumps({"id": ids[number], **dict(fields)})
 
 
-def _send(app: App, records: Sequence[tuple[bool, str, bytes]], rate: float | None) -> float:
+def _send(
+    app: App, records: Sequence[tuple[bool, str, bytes]], rate: float | None, backdated: bool
+) -> float:
     """The seconds that it took to hand every record to the producer."""
     room = {"queue.buffering.max.messages": len(records)}
     producer = Producer({"bootstrap.servers": app.names["brokers"], **room})
     topics = app.features, app.labels
     started = due = time.monotonic()
+    first, events = int(time.time() - 3600) * 1000, 0
     for is_label, key, value in records:
-        if rate and not is_label:
+        events += not is_label
+        if rate and not (is_label or backdated):
             # After a stall it does not catch up, as that would be a burst at another rate.
             while (now := time.monotonic()) < due:
                 pass
             due = now + 1 / rate
-        producer.produce(topics[is_label], value, key)
+        stamp = first + int(events * 1000 / rate) if rate and backdated else 0  # 0 means now.
+        producer.produce(topics[is_label], value, key, timestamp=stamp)
     seconds = time.monotonic() - started
     if producer.flush(60):
         raise TimeoutError("the broker did not take every record")

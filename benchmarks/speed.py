@@ -27,7 +27,8 @@ COMMANDS = {
     "monitoring": "monitoring cost --data {data}",
     "formats": "formats",
     "files": "files --data {data}",
-    "state": "state",
+    "state": "state --junk 0",
+    "junk": "state --waiting 0 --events 0",
 }
 """Modules of this package that print Markdown."""
 PARTS = [*worker.PARTS, *COMMANDS]

@@ -18,7 +18,6 @@ Float64s: TypeAlias = NDArray[np.float64]
 State: TypeAlias = dict[str, Array]
 
 A = TypeVar("A", bound=Array)
-T = TypeVar("T", bound=tuple[Any, ...])
 
 
 def grown(array: A, *shape: int, fill: float = 0) -> A:
@@ -38,6 +37,11 @@ def roomy(needed: int, capacity: int) -> int:
     return capacity if needed <= capacity else max(needed, capacity + capacity // 2)
 
 
+def blocks(numbers: Int64s, size: int) -> Int64s:
+    """The positions that make up each of these blocks of `size`. A negative block's are too."""
+    return (numbers[:, None] * size + np.arange(size)).ravel()
+
+
 def flatten(arrays: Any) -> State:
     """The arrays in a named tuple, nested ones too, by dotted name. Other fields are left out."""
     state: State = {}
@@ -47,19 +51,6 @@ def flatten(arrays: Any) -> State:
         elif hasattr(value, "_asdict"):
             state |= prefixed(name, flatten(value))
     return state
-
-
-def unflatten(template: T, state: Mapping[str, Array]) -> T:
-    """The inverse of `flatten`: a named tuple like `template` that owns the arrays in `state`."""
-    named: Any = template
-    fields: dict[str, Any] = {}
-    for name, value in named._asdict().items():
-        if isinstance(value, np.ndarray):
-            fields[name] = state[name]
-        elif hasattr(value, "_asdict"):
-            fields[name] = unflatten(value, section(name, state))
-    restored: T = named._replace(**fields)
-    return restored
 
 
 def prefixed(prefix: str, state: Mapping[str, Array]) -> State:

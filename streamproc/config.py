@@ -12,9 +12,11 @@ from typing import Annotated, Any, Self
 from pydantic import (
     AfterValidator,
     BeforeValidator,
+    ByteSize,
     Field,
     SecretStr,
     ValidationError,
+    field_validator,
     model_validator,
 )
 from pydantic_settings import (
@@ -116,6 +118,11 @@ class Settings(BaseSettings):
     max_pending: int = Field(
         1_000_000, ge=1, le=10**9, description="The most events that wait in one shard."
     )
+    max_state: ByteSize | None = Field(
+        None,
+        description='A shard\'s memory, such as "2GiB". Past it, fewer events wait. '
+        "Default: 600 MiB for each million of `max_pending`.",
+    )
 
     metrics_host: str = Field("127.0.0.1", description="Where metrics and health are served.")
     metrics_port: int = Field(9464, ge=0, le=65535, description="0 takes any free port.")
@@ -141,6 +148,13 @@ class Settings(BaseSettings):
     def model_names(self) -> list[str]:
         """The published model, then the shadows."""
         return list(dict.fromkeys([self.model, *self.shadow_models]))
+
+    @field_validator("max_state")
+    @classmethod
+    def _holds_a_model(cls, size: ByteSize | None) -> ByteSize | None:
+        if size is not None and size < 200 * 2**20:
+            raise ValueError('it must be at least "200MiB"')
+        return size
 
     @model_validator(mode="after")
     def _topics_differ(self) -> Self:

@@ -1,7 +1,9 @@
-"""The bounds on input. Past one, a record is refused with a message that names it."""
+"""The bounds on input. docs/limits.md says what happens past each."""
 
 MESSAGE_BYTES = 8 * 2**20
 NESTING = 32
+CONTAINERS = 300_000
+"""Objects and lists in one message."""
 ID_LENGTH = 1024
 NAME_LENGTH = 1024
 """Of a field's name, a stream, a class or a category."""
@@ -18,5 +20,5 @@ READINGS = 10_000
 """In one message that holds a batch of them."""
 SPARSE_CELLS = 2**24
 """Rows times fields, in a batch whose messages have hardly any fields in common."""
-LATE_CELLS = 2**28
-"""New features times the events that a shard held when they came, summed: 2 GiB."""
+STATE_BYTES = 600 * 2**20
+"""In a shard, for each million of `max_pending`, unless `max_state` is set."""

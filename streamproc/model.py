@@ -1,16 +1,16 @@
 """One named model in a shard: a learner, and how its probabilities become a prediction."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamproc import learners
-from streamproc.arrays import Array, Float32s, Int32s, Int64s, State, prefixed, section
-from streamproc.join.tables import Joined
+from streamproc.arrays import Array, Bools, Float32s, Int32s, Int64s, State, prefixed, section
+from streamproc.axes import like
 from streamproc.learners.balance import Balancer
 from streamproc.records.predictions import NO_CLASS, Predictions
-from streamproc.steps import PREDICT, Shape, Steps
+from streamproc.steps import PREDICT, Kept, Shape, Steps
 
 
 class Answers(NamedTuple):
@@ -39,45 +39,63 @@ class Model:
         self.learner.grow(shape)
         self.balancer.grow(shape)
 
-    def run(self, joined: Joined, *, balance: bool, learn: bool) -> Answers:
-        predicts = joined.steps.label == PREDICT
-        steps = joined.steps if learn else Steps(*(column[predicts] for column in joined.steps))
+    def narrow(self, kept: Kept) -> None:
+        """One that is set aside may have a smaller shape than the shard."""
+        kept = kept.within(self.learner.shape)
+        self.learner.narrow(kept)
+        self.balancer.narrow(kept)
+
+    def run(self, steps: Steps, *, balance: bool, learn: bool) -> Answers:
+        """A label past the known classes is not learned."""
+        is_skipped = steps.label >= (self.learner.shape.classes if learn else 0)
+        if is_skipped.any():
+            steps = Steps._make(column[~is_skipped] for column in steps)
+        predicts = steps.label == PREDICT
         unbalanced = self.learner.run(steps)
         balanced = self.balancer.run(steps, self.learner.for_balance(unbalanced))
         probabilities = balanced if balance else unbalanced
         count, classes = probabilities.shape
         label = probabilities.argmax(axis=1) if classes else np.full(count, NO_CLASS)
 
-        learns_before = predicts.nonzero()[0] - np.arange(count) if learn else np.zeros_like(label)
-        learned = self.learned + learns_before
+        learned = self.learned + predicts.nonzero()[0] - np.arange(count)
         self.learned += len(steps.label) - count
         return Answers(label.astype(np.int32), probabilities, unbalanced, learned)
 
     def state(self) -> State:
         return {
             "progress": np.array([self.learned, self.predicted]),
+            "shape": np.array([*self.learner.shape.sizes.values()]),
             **prefixed("learner", self.learner.state()),
             **prefixed("balancer", self.balancer.state()),
         }
 
-    def restore(self, state: Mapping[str, Array]) -> None:
-        self.learned, self.predicted = state["progress"].tolist()
-        self.learner.restore(section("learner", state))
-        self.balancer.restore(section("balancer", state))
+    def restore(self, state: Mapping[str, Array], categorical: Bools) -> None:
+        self.learned, self.predicted = like(np.zeros(2, np.int64), state, "progress").tolist()
+        width, *sizes = like(np.zeros(4, np.int64), state, "shape").tolist()
+        shape = Shape(categorical[:width], *sizes)
+        self.learner.restore(section("learner", state), shape)
+        self.balancer.restore(section("balancer", state), shape)
 
 
-def gathered(name: str, classes: Sequence[str], event: Array, parts: list[Answers]) -> Predictions:
-    """A model's answers to the parts of a batch, between which classes may have been added."""
+def gathered(name: str, event: Array, parts: list[tuple[tuple[str, ...], Answers]]) -> Predictions:
+    """A model's answers to the parts of a batch, each with the classes that there were then."""
     if len(parts) == 1:
-        label, probabilities, _, learned = parts[0]
-        known = np.full(len(event), len(classes), np.int32)
-        return Predictions(name, classes, event, label, probabilities, known, learned)
-    sizes, widths = np.array([part.probabilities.shape for part in parts], np.int32).T
-    padded = [
-        np.pad(part.probabilities, ((0, 0), (0, len(classes) - width)))
-        for part, width in zip(parts, widths, strict=True)
-    ]
-    label = np.concatenate([part.label for part in parts])
-    learned = np.concatenate([part.learned for part in parts])
-    known = np.repeat(widths, sizes)
-    return Predictions(name, classes, event, label, np.concatenate(padded), known, learned)
+        classes, (label, probabilities, _, learned) = parts[0]
+        listing = np.zeros(len(event), np.int32)
+        return Predictions(
+            name, classes, event, label, probabilities, listing, learned, [range(len(classes))]
+        )
+    classes = tuple(dict.fromkeys(each for own, _ in parts for each in own))
+    place = {each: index for index, each in enumerate(classes)}
+    listings = {own: [place[each] for each in own] for own, _ in parts}
+    label, listing = np.empty((2, len(event)), np.int32)
+    probabilities, start = np.zeros((len(event), len(classes)), np.float32), 0
+    for own, answers in parts:
+        rows = slice(start, start := start + len(answers.label))
+        label[rows] = np.array([*listings[own], NO_CLASS])[answers.label]
+        listing[rows] = [*listings].index(own)
+        probabilities[rows, listings[own]] = answers.probabilities
+    learned = np.concatenate([answers.learned for _, answers in parts])
+    return Predictions(
+        name, classes, event, label, probabilities, listing, learned, [*listings.values()]
+    )

@@ -5,7 +5,7 @@ from datetime import timedelta
 from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, field_validator
 
 from streamproc import learners
 from streamproc.config import Settings
@@ -33,6 +33,18 @@ class Rules(BaseModel):
     seed: int
     label_timeout_ms: int
     max_pending: int
+    max_state: int | None = None
+    keeps_streams: bool = True
+    """Whether `features.stream` is not set at all, so that a stored `@partition` stands."""
+
+    @field_validator("options")
+    @classmethod
+    def _with_defaults(cls, options: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+        """Stored rules lack the hyperparameters that later releases add."""
+        return {
+            name: learners.resolve(name, own)[1].model_dump(mode="json")
+            for name, own in options.items()
+        }
 
     @classmethod
     def of(cls, settings: Settings) -> "Rules":
@@ -40,16 +52,16 @@ class Rules(BaseModel):
             learners.create(name, options)  # A mistake in a model that is not running is one too.
         return cls(
             running=tuple(settings.model_names),
-            options={
-                name: _resolved(name, settings.models.get(name)) for name in settings.model_names
-            },
+            options={name: settings.models.get(name, {}) for name in settings.model_names},
             features=_changed(settings.features, _FEATURES),
+            keeps_streams="stream" not in settings.features.model_fields_set,
             labels=_changed(settings.labels, {"label"}),
             balance=settings.balance,
             pause_learning=settings.pause_learning,
             seed=settings.seed,
             label_timeout_ms=settings.label_timeout // timedelta(milliseconds=1),
             max_pending=settings.max_pending,
+            max_state=settings.max_state,
         )
 
     @property
@@ -59,7 +71,7 @@ class Rules(BaseModel):
 
     def after(self, stored: "Rules") -> "Rules":
         """These rules for a shard that has `stored` ones, with what it keeps unless told."""
-        if stored.by_partition and "stream" not in self.features:
+        if stored.by_partition and self.keeps_streams:
             return self.model_copy(update={"features": self.features | {"stream": [*BY_PARTITION]}})
         return self
 
@@ -87,10 +99,6 @@ def refuse_change(stored: Mapping[str, Any], wanted: Mapping[str, Any], prefix: 
                 "new settings. That forgets what was learned under the old one, and keeps "
                 "positions and waiting events"
             )
-
-
-def _resolved(name: str, options: Mapping[str, Any] | None) -> dict[str, Any]:
-    return learners.create(name, options).options.model_dump(mode="json")
 
 
 def _changed(section: BaseModel, names: set[str]) -> dict[str, Any]:

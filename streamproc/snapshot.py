@@ -22,16 +22,33 @@ from pydantic import SecretStr
 from xxhash import xxh3_64
 
 from streamproc.arrays import Array, State, from_array, prefixed, section, to_array
+from streamproc.axes import Misshapen
 from streamproc.errors import StreamprocError
 from streamproc.pipeline import Pipeline
+from streamproc.rules import Rules
+from streamproc.state import version_1
+from streamproc.state.migrations import TooNew, migrated
+from streamproc.versions import VERSIONS
 
-VERSION = 1
+VERSION = 2
 _MAGIC = b"SPST"
 _PREFIX = struct.Struct(">B4sI")
 
 
 class Unusable(StreamprocError):
     """Stored state that cannot be loaded."""
+
+
+class Damaged(Unusable):
+    """Nothing can load it."""
+
+
+class WrongKey(Unusable):
+    """It may be whole, but `signing_key` does not verify it."""
+
+
+class Newer(Unusable):
+    """It is whole, but a later release wrote it."""
 
 
 def pieces(state: Mapping[str, Array], key: SecretStr | None = None) -> Iterator[memoryview]:
@@ -60,7 +77,7 @@ def read(source: IO[bytes] | io.BufferedReader, key: SecretStr | None = None) ->
     """The inverse of `pieces`. Nothing is returned before it has been verified."""
     prefix = source.read(_PREFIX.size)
     if prefix[1:5] != _MAGIC or len(prefix) < _PREFIX.size:
-        raise Unusable("it is damaged, or is not streamproc's state")
+        raise Damaged("it is damaged, or is not streamproc's state")
     version, _, length = _PREFIX.unpack(prefix)
     check_version(version)
     header = source.read(length)
@@ -69,7 +86,7 @@ def read(source: IO[bytes] | io.BufferedReader, key: SecretStr | None = None) ->
         signed = bool(described["signed"])
         state = {name: _empty(kind, shape) for name, kind, shape in described["arrays"]}
     except (ValueError, TypeError, KeyError, MemoryError):
-        raise Unusable("it is damaged: its header cannot be read") from None
+        raise Damaged("it is damaged: its header cannot be read") from None
 
     checksum, *signatures = checks = _checks(key, signed)
     for check in checks:
@@ -79,27 +96,43 @@ def read(source: IO[bytes] | io.BufferedReader, key: SecretStr | None = None) ->
         for check in checks:
             check.update(_bytes(array))
     if source.read(checksum.digest_size) != checksum.digest():
-        raise Unusable("it is damaged or cut short: its checksum does not match")
+        raise Damaged("it is damaged or cut short: its checksum does not match")
     is_verified = any(hmac.compare_digest(source.read(32), each.digest()) for each in signatures)
     if (signed or _runs_code(state)) and not is_verified:
-        raise Unusable("it holds a plug-in model, and was not signed with this `signing_key`")
+        raise WrongKey("it holds a plug-in model, and was not signed with this `signing_key`")
     return state
 
 
 def restored(state: Mapping[str, Array]) -> Pipeline:
     """The pipeline that a verified state holds."""
     try:
-        return Pipeline.restored(state)
+        return Pipeline.restored(migrated(state))
+    except TooNew as error:
+        raise Newer(f"{error}, from a newer release. Upgrade streamproc") from None
     except (LookupError, ValueError, TypeError) as error:
+        detail = str(error) if isinstance(error, Misshapen) else type(error).__name__
         raise Unusable(
-            f"its arrays are not laid out as this release expects ({type(error).__name__}). "
+            f"its arrays are not laid out as this release expects ({detail}). "
             "Run the release that wrote it"
         ) from None
 
 
+def rules_in(content: Mapping[str, Array]) -> Rules:
+    """Those of a journal's entry for new settings."""
+    about = from_array(content["about"])
+    return Rules.model_validate(
+        about["rules"] if "version" in about else version_1.rules(about["rules"])
+    )
+
+
+def rules_content(rules: Rules) -> State:
+    """The inverse of `rules_in`."""
+    return {"about": to_array({"version": VERSIONS["pipeline"], "rules": rules.model_dump()})}
+
+
 def check_version(version: int) -> None:
     if version > VERSION:
-        raise Unusable(
+        raise Newer(
             f"it has format version {version}, from a newer release; this one reads up to "
             f"version {VERSION}. Upgrade streamproc"
         )
@@ -155,14 +188,14 @@ def _runs_code(state: Mapping[str, Array]) -> bool:
 
 def _names_plugin(about: Mapping[str, Any]) -> bool:
     models = [*about["rules"]["options"].items(), *about.get("models", ())]
-    return any("plugin" in options for _, options in models)
+    return any("plugin" in options for _, options, *_ in models)
 
 
 def _checks(key: SecretStr | None, signed: bool) -> list[Any]:
     if not signed:
         return [xxh3_64()]
     if key is None:
-        raise Unusable(
+        raise WrongKey(
             "a plug-in model is stored as a pickle, which is only loaded with a signature; "
             "set `signing_key` (STREAMPROC_SIGNING_KEY) to a secret that all workers share"
         )

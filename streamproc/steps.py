@@ -1,10 +1,14 @@
 """What the join hands to learners and monitors."""
 
 from collections.abc import Mapping
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from streamproc.arrays import Array, Bools, Float64s, Int32s, State, flatten, unflatten
+import numpy as np
 
+from streamproc import axes
+from streamproc.arrays import Array, Bools, Float64s, Int32s, Int64s, State
+
+_AXES = ("column", "class", "stream", "slot")
 PREDICT = -1
 """The label of a predict step. A learn step's label is its class, counted from 0."""
 
@@ -24,7 +28,7 @@ class Steps(NamedTuple):
 
 
 class Shape(NamedTuple):
-    """The size of the steps to come. No part of it ever shrinks."""
+    """The size of the steps to come. It shrinks only by `Stateful.narrow`."""
 
     categorical: Bools
     """One flag a column. A column is added just before the first step that has a value in it."""
@@ -39,19 +43,75 @@ class Shape(NamedTuple):
     def width(self) -> int:
         return len(self.categorical)
 
+    @property
+    def sizes(self) -> dict[str, Any]:
+        """The axes that any state may have."""
+        return dict(zip(_AXES, (self.width, *self[1:]), strict=True))
+
+
+NOTHING = Shape(np.zeros(0, np.bool_), classes=0, streams=0, slots=0)
+
+
+class Kept(NamedTuple):
+    """The numbers that stay, rising. Afterwards each is known by its position here."""
+
+    columns: Int64s
+    classes: Int64s
+    streams: Int64s
+    slots: Int64s
+
+    @classmethod
+    def all_of(cls, shape: Shape) -> "Kept":
+        return cls._make(map(np.arange, shape.sizes.values()))
+
+    def within(self, shape: Shape) -> "Kept":
+        pairs = zip(self, shape.sizes.values(), strict=True)
+        return Kept._make(numbers[numbers < size] for numbers, size in pairs)
+
+    def of(self, shape: Shape) -> Shape:
+        return Shape(shape.categorical[self.columns], *map(len, self[1:]))
+
+    def places(self, shape: Shape) -> dict[str, Any]:
+        """The axes that change."""
+        pairs = zip(shape.sizes.items(), self, strict=True)
+        return {axis: numbers for (axis, size), numbers in pairs if len(numbers) < size}
+
 
 Arrays = TypeVar("Arrays", bound=tuple[object, ...])
 
 
 class Stateful(Generic[Arrays]):
-    """Something whose whole state is `arrays`, a named tuple of arrays that kernels can take."""
+    """Something whose whole state is `arrays`, a named tuple that declares its arrays' axes."""
 
     arrays: Arrays
+    shape = NOTHING
+
+    def sizes(self, shape: Shape) -> axes.Sizes:
+        """Extend this to give axes of one's own."""
+        return shape.sizes
+
+    def places(self, kept: Kept) -> axes.Places:
+        """Extend this where one's own axes follow the columns, classes or streams."""
+        return kept.places(self.shape)
+
+    def grow(self, shape: Shape) -> None:
+        self.arrays = axes.resized(self.arrays, self.sizes(shape))
+        self.shape = shape
+
+    def narrow(self, kept: Kept) -> None:
+        self.arrays = axes.reindexed(self.arrays, self.places(kept))
+        self.grow(kept.of(self.shape))
+
+    def footprint(self, shape: Shape) -> int:
+        return axes.footprint(self.arrays, self.sizes(shape))
 
     def state(self) -> State:
         """The live arrays, by name. Copy them to keep them past the next step."""
-        return flatten(self.arrays)
+        return axes.stored(self.arrays)
 
-    def restore(self, state: Mapping[str, Array]) -> None:
+    def restore(self, state: Mapping[str, Array], shape: Shape) -> None:
         """Take over the arrays of an earlier `state()`, in an object made with the same options."""
-        self.arrays = unflatten(self.arrays, state)
+        self.arrays = axes.restored(self.arrays, state)
+        axes.check(self.arrays, self.sizes(shape))
+        self.shape = shape
+        self.grow(shape)

@@ -1,7 +1,4 @@
-"""A shard's names (fields, categories, streams, classes) and the numbers that stand for them.
-
-Each name takes the next number when it is first met, so the numbers do not depend on batching.
-"""
+"""A shard's names (fields, categories, streams, labels) and the numbers that stand for them."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -12,6 +9,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from streamproc import limits
+from streamproc.admission import Quota
 from streamproc.arrays import (
     Array,
     Bools,
@@ -23,33 +21,16 @@ from streamproc.arrays import (
     from_array,
     to_array,
 )
+from streamproc.axes import like
 from streamproc.compiled import kernel
-from streamproc.join.tables import REFUSED, Arrivals
+from streamproc.join.tables import Arrivals
+from streamproc.monitoring.report import OTHER_CLASSES
+from streamproc.names import USAGE, Levels, Names, note_use
 from streamproc.records.batch import ABSENT, Batch, Coded, Events
 
-_UNKNOWN = -2
-
-
-class Names:
-    """Numbers for up to `limit` names."""
-
-    def __init__(self, limit: int, names: Iterable[str] = ()) -> None:
-        self.limit = limit
-        self.names = list(names)
-        self._codes = {name: code for code, name in enumerate(self.names)}
-
-    def encode(self, column: Coded, overflow: int) -> Int32s:
-        """Each row's number: `ABSENT` where it has no text, and `overflow` past the limit."""
-        known = [self._codes.get(value, _UNKNOWN) for value in column.values]
-        codes = np.array([*known, ABSENT], np.int32)[column.codes]
-        if _UNKNOWN in known:
-            for row in np.flatnonzero(codes == _UNKNOWN).tolist():
-                name = column.values[column.codes[row]]
-                if name not in self._codes and len(self.names) < self.limit:
-                    self._codes[name] = len(self.names)
-                    self.names.append(name)
-                codes[row] = self._codes.get(name, overflow)
-        return codes
+_SIGHTINGS = 2**14
+_MOST_LEVELS = 2**18
+"""Of all text features together. Past it, each has an equal share."""
 
 
 class Column(NamedTuple):
@@ -61,8 +42,6 @@ class Encoded(NamedTuple):
     arrivals: Arrivals
     widenings: list[tuple[int, int]]
     """The events that brought new columns: the row of each, and the width from there on."""
-    refused_events: dict[int, str]
-    refused_labels: dict[int, str]
 
 
 class Vocabulary:
@@ -72,31 +51,42 @@ class Vocabulary:
     beside it, so that a sensor whose first reading is "ERR" is still read.
     """
 
-    def __init__(self, labels: Names | None = None) -> None:
+    def __init__(self) -> None:
         self.columns: dict[Column, int] = {}
-        self.categories: dict[str, Names] = {}
-        self.streams = Names(limits.STREAMS)
-        self.labels = labels or Names(limits.CLASSES)
+        self.column_names = Names()
+        """For the columns' usage."""
+        self.categories: dict[str, Levels] = {}
+        self.streams = Names()
+        self.labels = Names([OTHER_CLASSES])
         self.unreadable: Counter[str] = Counter()
         """How often each numeric field held text."""
-        self._late_cells = 0
+        self._sightings = np.zeros(_SIGHTINGS, np.int32)
+        """Of fields that have no column, since the last review, by a hash of the name."""
         self._layout: tuple[Sequence[str], Int64s, UInt64s] | None = None
 
-    def encode(self, batch: Batch, slots: int) -> Encoded:
-        """Each new column also takes a cell in each of the join's `slots`."""
+    def encode(self, batch: Batch, quota: Quota) -> Encoded:
         events, labels = batch.events, batch.labels
-        classes = self.labels.encode(labels.classes, REFUSED)
-        streams = self.streams.encode(events.streams, REFUSED)
-        refused_labels = _refusals(self.labels, classes, labels.classes, "class", "classes")
-        refused_events = _refusals(self.streams, streams, events.streams, "stream", "streams")
-        widenings = self._admit_columns(events, streams, slots, refused_events)
+        streams = self.streams.encode(events.streams)
+        self.streams.use(streams)
+        known = len(self.columns)
+        widenings = self._admit_columns(events, quota)
 
         x = np.empty((len(streams), len(self.columns)))
-        fingerprints = np.empty(len(streams), np.uint64)
+        fingerprints = self.streams.usage["tag"][streams]
         numbers = np.ascontiguousarray(events.numbers)
-        _place(numbers, *self._places(events.fields), events.salts, streams, x, fingerprints)
+        _place(numbers, *self._places(events.fields), events.salts, x, fingerprints)
+        starts: dict[int, int] = {}
+        for row, width in widenings:
+            starts |= dict.fromkeys(range(known, width), row)
+            x[:row, known:width], known = np.nan, width
         for field, texts in events.texts.items():
-            self._place_text(field, texts, streams, x, fingerprints)
+            hashes = [_hash(f"{field}\0{value}") for value in texts.values]
+            fingerprints += np.array([*hashes, 0], np.uint64)[texts.codes]
+            self._place_text(field, texts, starts, x)
+        for field in self.categories.keys() - events.texts.keys():
+            self.categories[field].now += len(x)
+        _count_values(self.column_names.usage, x, self.column_names.now)
+        self.column_names.now += len(x)
         arrivals = Arrivals(
             batch.is_label,
             events.keys,
@@ -106,20 +96,19 @@ class Vocabulary:
             x,
             labels.keys,
             labels.times,
-            classes,
+            self.labels.encode(labels.classes),
+            bool(batch.caught_up),
         )
-        return Encoded(arrivals, widenings, refused_events, refused_labels)
+        return Encoded(arrivals, widenings)
 
     def decode(self, keys: UInt64s, times: Int64s, streams: Int32s, x: Float64s) -> Events:
         """Stored events, by name again."""
         numeric = {field: index for (field, is_text), index in self.columns.items() if not is_text}
-        texts = {
-            field: Coded(
-                np.nan_to_num(x[:, self.columns[Column(field, True)]], nan=ABSENT).astype(np.int32),
-                [*levels.names, "other"],
-            )
-            for field, levels in self.categories.items()
-        }
+        texts = {}
+        for field, levels in self.categories.items():
+            codes = np.nan_to_num(x[:, self.columns[Column(field, True)]], nan=ABSENT)
+            names = [*(name or "other" for name in levels.names), "other"]
+            texts[field] = Coded(np.minimum(codes, len(levels)).astype(np.int32), names)
         named = Coded(streams, self.streams.names)
         numbers = x[:, list(numeric.values())]
         return Events(keys, times, np.zeros_like(times), named, list(numeric), numbers, texts)
@@ -127,29 +116,74 @@ class Vocabulary:
     def categorical(self, width: int) -> Bools:
         return np.fromiter((column.is_text for column in self.columns), np.bool_, width)
 
+    def add(self, columns: Iterable[Column]) -> None:
+        for column in columns:
+            if column not in self.columns and len(self.columns) < limits.FEATURES:
+                self.columns[column] = self.column_names.code(_name(column))
+                if column.is_text:
+                    levels = self.categories[column.field] = Levels()
+                    levels.limit = self._most_levels()
+        self._layout = None
+
+    def keep(self, columns: Int64s, streams: Int64s, labels: Int64s) -> None:
+        """Forget all other names. Each is then known by its position among these."""
+        every = list(self.columns)
+        self.columns = {every[old]: new for new, old in enumerate(columns.tolist())}
+        self.column_names = self.column_names.kept(columns)
+        self.streams, self.labels = self.streams.kept(streams), self.labels.kept(labels)
+        for field, is_text in set(every) - self.columns.keys():
+            (self.categories if is_text else self.unreadable).pop(field, None)
+        self._layout = None
+
+    def review(self, patience: int) -> None:
+        """Count sightings afresh, and free the codes of idle categories."""
+        self._sightings[:] = 0
+        for field, levels in self.categories.items():
+            levels = self.categories[field] = levels.reviewed(patience)
+            levels.limit = self._most_levels()
+
     def state(self) -> State:
+        levels, tables = self.categories, (self.column_names, self.streams, self.labels)
         names = {
             "columns": [list(column) for column in self.columns],
-            "categories": {field: levels.names for field, levels in self.categories.items()},
+            "categories": {
+                field: [each.names, each.now, each.limit] for field, each in levels.items()
+            },
             "streams": self.streams.names,
             "labels": self.labels.names,
             "unreadable": dict(self.unreadable),
-            "late_cells": self._late_cells,
+            "now": [each.now for each in tables],
+            "retired": [each.retired for each in tables],
         }
-        return {"names": to_array(names)}
+        return {
+            "names": to_array(names),
+            "columns": self.column_names.usage,
+            "levels": np.concatenate(
+                [np.zeros(0, USAGE), *(each.usage for each in levels.values())]
+            ),
+            "streams": self.streams.usage,
+            "labels": self.labels.usage,
+            "sightings": self._sightings,
+        }
 
     def restore(self, state: Mapping[str, Array]) -> None:
         names = from_array(state["names"])
         self.columns = {Column(*column): index for index, column in enumerate(names["columns"])}
-        self.categories = {
-            field: Names(limits.CATEGORIES - 1, levels)
-            for field, levels in names["categories"].items()
-        }
-        self.streams = Names(limits.STREAMS, names["streams"])
-        self.labels = Names(limits.CLASSES, names["labels"])
+        names["columns"] = map(_name, self.columns)
+        self.column_names, self.streams, self.labels = (
+            Names(names[kind], state[kind], now)
+            for kind, now in zip(("columns", "streams", "labels"), names["now"], strict=True)
+        )
+        self.column_names.retired, self.streams.retired, self.labels.retired = names["retired"]
+        usage = state["levels"]
+        for field, (levels, now, limit) in names["categories"].items():
+            self.categories[field] = Levels(levels, usage[: len(levels)], now)
+            self.categories[field].limit, usage = limit, usage[len(levels) :]
         self.unreadable = Counter(names["unreadable"])
-        self._late_cells = names["late_cells"]
-        self._layout = None
+        self._sightings = like(self._sightings, state, "sightings")
+
+    def _most_levels(self) -> int:
+        return min(_MOST_LEVELS // len(self.categories), Levels.SHARED)
 
     def _places(self, fields: Sequence[str]) -> tuple[Int64s, UInt64s]:
         """Each field's numeric column, or `ABSENT`, and the hash of its name."""
@@ -159,10 +193,8 @@ class Vocabulary:
             self._layout = fields, np.array(columns, np.int64), hashes
         return self._layout[1:]
 
-    def _admit_columns(
-        self, events: Events, streams: Int32s, slots: int, refused: dict[int, str]
-    ) -> list[tuple[int, int]]:
-        """Give columns to the fields that have their first value, by row and then by name."""
+    def _admit_columns(self, events: Events, quota: Quota) -> list[tuple[int, int]]:
+        """Give columns to new fields, by row and then by name, as far as the quota allows."""
         places = self._places(events.fields)[0].tolist()
         has_value = {
             Column(field, True): texts.codes != ABSENT
@@ -177,57 +209,39 @@ class Vocabulary:
 
         candidates = sorted(has_value)
         present = np.stack([has_value[column] for column in candidates], axis=1)
+        cells = np.array([_hash(column.field) % _SIGHTINGS for column in candidates])
         widenings = []
-        for row in np.flatnonzero(present.any(axis=1) & (streams != REFUSED)).tolist():
-            indices = np.flatnonzero(present[row]).tolist()
-            new = [candidates[index] for index in indices]
-            new = [column for column in new if Column(column.field, False) not in self.columns]
-            if limit := self._limit_passed(len(new), slots):
-                streams[row] = REFUSED
-                refused[row] = (
-                    f"field {new[-1].field!r} is past the limit of {limit}; "
-                    "name the features with `features.include`"
-                )
-                continue
-            self._late_cells += len(new) * slots
-            present[row:, indices] = False
-            for column in new:
-                self.columns[column] = len(self.columns)
-                if column.is_text:
-                    self.categories[column.field] = Names(limits.CATEGORIES - 1)
-            if new:
-                self._layout = None
+        for row in np.flatnonzero(present.any(axis=1)).tolist():
+            indices = np.flatnonzero(present[row])
+            self._sightings[cells[indices]] += 1
+            if self.columns:
+                indices = indices[quota.grant(self._sightings[cells[indices]])]
+            else:
+                quota.reserve(len(indices), limits.FEATURES)
+            if len(indices):
+                self.add(new := [candidates[index] for index in indices.tolist()])
+                numeric = {Column(column.field, True) for column in new}
+                present[
+                    row:, [*indices, *(at for at, each in enumerate(candidates) if each in numeric)]
+                ] = False
                 widenings.append((row, len(self.columns)))
         return widenings
 
-    def _limit_passed(self, columns: int, slots: int) -> str | None:
-        if len(self.columns) + columns > limits.FEATURES:
-            return f"{limits.FEATURES} features"
-        if self._late_cells + columns * slots > limits.LATE_CELLS:
-            return f"{limits.LATE_CELLS:,} cells that new features add to earlier events"
-        return None
-
-    def _place_text(
-        self, field: str, texts: Coded, streams: Int32s, x: Float64s, fingerprints: UInt64s
-    ) -> None:
-        hashes = [_hash(f"{field}\0{value}") for value in texts.values]
-        fingerprints += np.array([*hashes, 0], np.uint64)[texts.codes]
-        accepted = Coded(np.where(streams == REFUSED, ABSENT, texts.codes), texts.values)
-        if field in self.categories:
-            codes = self.categories[field].encode(accepted, overflow=limits.CATEGORIES - 1)
-            x[:, self.columns[Column(field, True)]] = np.where(codes == ABSENT, np.nan, codes)
-        elif count := int(np.count_nonzero(accepted.codes != ABSENT)):
-            self.unreadable[field] += count
+    def _place_text(self, field: str, texts: Coded, starts: Mapping[int, int], x: Float64s) -> None:
+        """`starts` has the row from which each new column exists."""
+        if (levels := self.categories.get(field)) is not None:
+            column = self.columns[Column(field, True)]
+            codes = levels.encode(Coded(texts.codes[starts.get(column, 0) :], texts.values))
+            levels.use(codes)
+            x[starts.get(column, 0) :, column] = np.where(codes == ABSENT, np.nan, codes)
+        elif Column(field, False) in self.columns:
+            column = self.columns[Column(field, False)]
+            if count := int(np.count_nonzero(texts.codes[starts.get(column, 0) :] != ABSENT)):
+                self.unreadable[field] += count
 
 
-def _refusals(names: Names, codes: Int32s, column: Coded, one: str, many: str) -> dict[int, str]:
-    if len(names.names) < names.limit:
-        return {}
-    return {
-        row: f"{one} {column.values[column.codes[row]]!r} is past the limit of {names.limit} "
-        f"{many}; check that the field which names the {one} is not an ID or a measurement"
-        for row in np.flatnonzero(codes == REFUSED).tolist()
-    }
+def _name(column: Column) -> str:
+    return f"{column.is_text:d}{column.field}"
 
 
 @lru_cache(maxsize=2 * limits.FEATURES)
@@ -241,20 +255,31 @@ def _place(
     columns: Int64s,
     name_hashes: UInt64s,
     salts: Int64s,
-    streams: Int32s,
     x: Float64s,
     fingerprints: UInt64s,
 ) -> None:
-    """Move numbers to their columns, and hash each row in a way that ignores the fields' order."""
+    """Move numbers to their columns, and hash each row in a way that ignores the fields' order.
+
+    `fingerprints` come with the streams' tags.
+    """
     for row in range(len(x)):
         x[row, :] = np.nan
-        fingerprint = _mix(_mix(np.uint64(salts[row])) + np.uint64(streams[row]))
+        fingerprint = _mix(_mix(np.uint64(salts[row])) + fingerprints[row])
         for field in range(len(columns)):
             value = numbers[row, field]
-            if columns[field] != ABSENT and not np.isnan(value):
-                x[row, columns[field]] = value
+            if not np.isnan(value):
+                if columns[field] != ABSENT:
+                    x[row, columns[field]] = value
                 fingerprint += _mix(np.float64(value).view(np.uint64) ^ name_hashes[field])
         fingerprints[row] = fingerprint
+
+
+@kernel
+def _count_values(usage: Array, x: Float64s, now: int) -> None:
+    for row in range(len(x)):
+        for column in range(len(usage)):
+            if not np.isnan(x[row, column]):
+                note_use(usage, column, now + row)
 
 
 @kernel

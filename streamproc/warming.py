@@ -24,4 +24,6 @@ def warm_up(settings: Settings) -> None:
     plugins = settings.models.keys() - own.keys()
     first, *rest = ("miplosc" if name in plugins else name for name in settings.model_names)
     settings = settings.model_copy(update={"model": first, "shadow_models": rest, "models": own})
-    Pipeline(settings).process(Batch(is_label, events, Labels(keys, times, classes)))
+    pipeline = Pipeline(settings)
+    pipeline.process(Batch(is_label, events, Labels(keys, times, classes)))
+    pipeline.join.has_had(keys)

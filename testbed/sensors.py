@@ -59,7 +59,8 @@ STATIONARY = {
 def incidents_in(x, streams=1, drift=None):
     """The news from unlabelled rows that `streams` take turns to send. Row `n` has the time `n`."""
     drift, (size, width) = drift or Drift(), x.shape
-    drift.grow(Shape(np.zeros(width, bool), 0, streams, 1), classes=0)
+    drift.labels = 0
+    drift.grow(Shape(np.zeros(width, bool), 0, streams, 1))
     rows, zeros = np.arange(size), np.zeros(size, np.int32)
     steps = Steps(
         zeros + PREDICT, zeros, (rows % streams).astype(np.int32), np.ascontiguousarray(x)

@@ -53,7 +53,7 @@ def answers(pipeline, records, size=None):
     for start in range(0, len(records), size or len(records) or 1):
         batch = batch_of(records[start : start + (size or len(records))])
         made = pipeline.process(batch).predictions[0]
-        for label, row, known, learned in zip(*made[3:], strict=True):
-            probabilities = dict(zip(made.classes[:known], row.tolist(), strict=False))
+        for label, row, listing, learned in zip(*made[3:7], strict=True):
+            probabilities = {made.classes[at]: float(row[at]) for at in made.listings[listing]}
             rows.append((made.classes[label] if label >= 0 else None, probabilities, learned))
     return rows

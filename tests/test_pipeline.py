@@ -8,6 +8,8 @@ from streamproc.config import Settings
 from streamproc.errors import StreamprocError
 from streamproc.pipeline import Pipeline
 from streamproc.rules import Rules
+from streamproc.state import reset
+from streamproc.state.transfer import absorb
 from tests.batches import answers, batch_of, learnable
 
 IDS = st.integers(0, 25)
@@ -86,25 +88,6 @@ def test_sensor_whose_first_reading_is_an_error_is_still_learned():
     assert accuracy(answers(model, records), records) > 0.85
 
 
-def test_label_that_differs_every_time_is_refused_by_name_at_the_bound():
-    labels = [(id, f"part-{id}") for id in range(limits.CLASSES + 1)]
-    outcome = pipeline().process(batch_of([*labels, (0, "part-0")]))
-    assert list(outcome.refused_labels) == [limits.CLASSES]
-    assert f"'part-256' is past the limit of {limits.CLASSES}" in outcome.refused_labels[256]
-
-
-@pytest.mark.parametrize(
-    ("limit", "field", "named"), [("FEATURES", None, "field 'f2'"), ("STREAMS", "stream", "'f2'")]
-)
-def test_event_past_a_limit_is_refused_and_the_rest_go_on(monkeypatch, limit, field, named):
-    monkeypatch.setattr(limits, limit, 2)
-    names = ["f0", "f1", "f2", "f0"]
-    events = [{"id": id, field or name: name if field else 1} for id, name in enumerate(names)]
-    outcome = pipeline().process(batch_of(events))
-    assert outcome.predictions[0].event.tolist() == [0, 1, 3]
-    assert named in outcome.refused_events[2]
-
-
 def test_categories_past_the_bound_are_still_predicted():
     events = [{"id": id, "serial": f"s{id}"} for id in range(limits.CATEGORIES + 50)]
     model = pipeline()
@@ -142,7 +125,7 @@ def test_model_that_is_set_aside_comes_back_with_what_it_learned():
 def test_reset_forgets_the_model_and_keeps_the_waiting_events():
     model = pipeline()
     answers(model, learnable(0, 100))
-    model.reset_models(rules(features={"exclude": "y"}))
+    model = reset.reset_all(model, rules(features={"exclude": "y"}))
     rows = answers(model, [{"id": "a"}, (99, "new"), {"id": "b"}])
     assert rows == [(None, {}, 0), ("new", {"new": 1.0}, 1)]
 
@@ -151,8 +134,8 @@ def test_reset_for_one_models_hyperparameters_spares_the_others():
     model = pipeline(shadow_models=["miplosc"])
     answers(model, learnable(0, 100))
     changed = rules(shadow_models=["miplosc"], models={"miplosc": {"trees": 3}})
-    assert model.retuned(changed) == {"miplosc"}
-    model.reset_only({"miplosc"}, changed)
+    assert reset.retuned(model, changed) == {"miplosc"}
+    reset.reset_only(model, {"miplosc"}, changed)
     answers(model, learnable(100, 110))
     scored = {name: score.scored for name, score in model.report().overall.items()}
     assert (scored["model:wait"], scored.get("model:miplosc", 0)) == (90, 0)
@@ -165,32 +148,21 @@ def test_reset_under_a_mended_mapping_frees_full_tables_and_keeps_the_counts(mon
     model = pipeline()
     junk = {f"junk.{index}": 1.0 for index in range(3)}
     answers(model, [{"id": "old", "x": 1.0, **junk}, *((n, f"class {n}") for n in range(3))])
-    model.reset_models(rules(features={"exclude": "junk"}))
+    model = reset.reset_all(model, rules(features={"exclude": "junk"}))
     rows = answers(model, [("old", "ok"), {"id": "new", "x": 2.0, "y": 3.0}])
     assert rows == [("ok", {"ok": 1.0}, 1)]
     assert [column.field for column in model.vocabulary.columns] == ["x", "y"]
     assert (model.join.arrivals, model.join.waiting) == (2, 1)
 
 
-def test_wide_event_cannot_widen_every_waiting_one_past_the_bound(monkeypatch):
-    monkeypatch.setattr(limits, "LATE_CELLS", 10_000)
-    model = pipeline()
-    answers(model, [{"id": id, "x": 1.0} for id in range(1000)])
-    wide = {"id": "wide", **{f"s{index}": 1.0 for index in range(20)}}
-    outcome = model.process(batch_of([wide, {"id": "narrow", "y": 1.0}]))
-    assert list(outcome.refused_events) == [0]
-    assert "10,000 cells" in outcome.refused_events[0]
-    assert model.shape.width == 2
-
-
 @given(RECORDS)
 def test_adopted_events_wait_with_the_same_values(records):
     old, new = pipeline(), pipeline()
     answers(old, records)
-    new.adopt_waiting(old)
+    absorb(new, old)
 
     def waiting(model):
-        events = model.vocabulary.decode(*model.join.waiting_events())
+        events = model.vocabulary.decode(*model.join.events_in(model.join.teachable_slots()))
         cells = {
             (row, name, value)
             for name, column in events.texts.items()
@@ -202,3 +174,36 @@ def test_adopted_events_wait_with_the_same_values(records):
         return events.keys.tolist(), events.streams.texts(), cells
 
     assert waiting(new) == waiting(old)
+
+
+def test_stored_rules_that_lack_a_later_hyperparameter_still_fit():
+    model = pipeline(model="miplosc")
+    stored = model.rules.model_dump()
+    del stored["options"]["miplosc"]["neighbours"], stored["max_state"]
+    model.configure(Rules.model_validate(stored))
+    assert model.rules == rules(model="miplosc")
+
+
+@pytest.mark.parametrize("method", ["run", "grow", "state"])
+def test_shadow_that_raises_is_set_aside_and_changes_no_prediction(method):
+    model, records = pipeline(shadow_models=["wait-osc"]), list(learnable(0, 300))
+    rows = answers(model, records[:10])
+    setattr(model.models["wait-osc"].learner, method, lambda *_: 1 / 0)
+    model.state()
+    outcome = model.process(batch_of(records[10:100]))
+    assert [each.model for each in outcome.predictions] == ["wait"]
+    assert any("'wait-osc' is set aside" in notice for notice in outcome.notices)
+    model = snapshot.restored(snapshot.loads(snapshot.dumps(model.state())))
+    expected = answers(pipeline(), records)
+    later = answers(model, records[100:])
+    assert (rows, later) == (expected[: len(rows)], expected[-len(later) :])
+
+
+def test_dropped_events_and_discarded_labels_are_told_with_count_and_cause():
+    model = pipeline(max_pending=16)
+    [notice] = model.process(batch_of([{"id": id} for id in range(17)])).notices
+    assert "2 events have been dropped" in notice
+    assert "`max_pending` lets only 16 wait" in notice
+    strays = batch_of([(f"stray {id}", "ok") for id in range(100_003)])._replace(caught_up=True)
+    [notice] = model.process(strays).notices
+    assert notice.startswith("3 labels have been discarded, since no event")

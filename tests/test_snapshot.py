@@ -47,8 +47,8 @@ def test_every_changed_byte_and_every_cut_is_noticed():
 
 
 def test_state_from_a_newer_release_says_to_upgrade():
-    with pytest.raises(snapshot.Unusable, match=r"version 2.*Upgrade"):
-        snapshot.loads(b"\x02" + snapshot.dumps(STATE)[1:])
+    with pytest.raises(snapshot.Unusable, match=r"version 3.*Upgrade"):
+        snapshot.loads(b"\x03" + snapshot.dumps(STATE)[1:])
 
 
 @pytest.mark.parametrize("state", [PICKLED, PLUGIN_RULES])

@@ -2,7 +2,7 @@
 
 import argparse
 
-from benchmarks.state import full_shard, long_run
+from benchmarks.state import full_shard, junk, long_run
 from testbed.broker import JarBroker
 
 
@@ -10,6 +10,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--waiting", type=int, default=10**6, help="0 leaves the first table out")
     parser.add_argument("--events", type=int, default=10**7, help="0 leaves the second table out")
+    parser.add_argument("--junk", type=int, default=10**6, help="events that wait; 0 for no table")
     options = parser.parse_args()
     with JarBroker(properties=long_run.PROMPT_DELETION) as broker:
         if options.waiting:
@@ -24,7 +25,10 @@ def main() -> None:
                 "One `miplosc` worker on a backlog in which 5% of the events get a label, so "
                 "that the join stays full. Each peak is since the row before.\n"
             )
-            print(long_run.report(broker, options.events))
+            print(long_run.report(broker, options.events), end="\n\n")
+        if options.junk:
+            print("One `blend` worker with default settings, capped at 2 GiB.\n")
+            print(junk.report(broker.address, options.junk))
 
 
 if __name__ == "__main__":

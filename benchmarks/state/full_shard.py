@@ -66,7 +66,7 @@ def _store(settings: Settings) -> tuple[int, int, int]:
         send(journal.snapshot_records(math.inf))
         while journal.urgency <= 1:
             batch, started = next(batches), time.thread_time()
-            served = pipeline.process(batch).predictions[0].label
+            served = pipeline.process(batch).served
             send(journal.entry(batch_content(batch, served), ledger, time.thread_time() - started))
         sizes = journal.snapshot_bytes, memory, journal.journal_bytes
         assert pipeline.join.waiting == settings.max_pending

@@ -8,7 +8,7 @@ from benchmarks.worker import task
 
 PREDICTION = (
     b'{"id":"12345","stream":"s1","label":"c1","probabilities":{"c0":0.12345678,"c1":0.8765432},'
-    b'"model":"blend","labels_learned":12345}'
+    b'"model":"blend","labels_learned":12345,"app":"streamproc"}'
 )
 BATCH = 2000
 BATCHES_A_TRANSACTION = 10

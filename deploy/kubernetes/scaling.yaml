@@ -7,7 +7,7 @@ spec:
   scaleTargetRef:
     name: streamproc
   minReplicaCount: 2
-  maxReplicaCount: 8 # no more than the shards: further workers only stand by
+  maxReplicaCount: 8 # one more than the shards is enough: further workers only stand by
   advanced:
     horizontalPodAutoscalerConfig:
       # A shard that moves must be recovered, which itself adds lag. So change slowly.

@@ -13,7 +13,9 @@ if TYPE_CHECKING:
     from streamproc.kafka.state.recovery import Recovered
     from streamproc.kafka.state.store import Store
 
-state = Typer(help="Show, back up, restore or reset the stored state.", no_args_is_help=True)
+state = Typer(
+    help="Show, back up, restore, reset or reshard the stored state.", no_args_is_help=True
+)
 File = Annotated[Path, Argument(metavar="FILE")]
 
 
@@ -71,6 +73,18 @@ def reset(
         echo("Deleted the state. The next worker predicts its inputs again, from the start.")
 
 
+@state.command()
+@options.with_settings(**options.KAFKA)
+def reshard(
+    settings: "Settings", shards: Annotated[int, Argument(metavar="N", min=1, max=4096)]
+) -> None:
+    """Change the number of shards, and lose no event. Workers must be stopped."""
+    _store(settings).reshard(shards)
+    echo(f"The app has {shards} shard(s).")
+    if settings.shards not in (None, shards):
+        echo(f"Set `shards` to {shards} for the workers, or leave it out.")
+
+
 def _store(settings: "Settings") -> "Store":
     from streamproc.kafka.state.store import Store
 
@@ -86,7 +100,7 @@ def _describe(shard: "Recovered | None") -> None:
         echo(f"  model {role}")
     echo(f"  classes: {', '.join(map(repr, pipeline.classes)) or 'none yet'}")
     echo(f"  features: {pipeline.shape.width:,}")
-    echo(f"  streams: {len(pipeline.vocabulary.streams.names):,}")
+    echo(f"  streams: {sum(map(bool, pipeline.vocabulary.streams.names)):,}")
     echo(f"  events predicted: {pipeline.join.arrivals:,}")
     echo(f"  labels joined: {pipeline.join.counts()['labels_joined']:,}")
     echo(f"  events waiting: {pipeline.join.waiting:,}")

@@ -4,6 +4,7 @@ import numpy as np
 
 from streamproc import limits
 from streamproc.arrays import Int32s
+from streamproc.axes import blank, resized
 from streamproc.compiled import kernel
 from streamproc.evaluation.scores import Scores
 from streamproc.files.options import DataOptions
@@ -21,7 +22,7 @@ class BaselineScores:
         self.majority = Scores()
         self.last_label = Scores()
         self._schedule = Schedule(options)
-        self._baselines = Baselines.empty()
+        self._baselines = blank(Baselines)
 
     def by_name(self) -> dict[str, Scores]:
         return {"majority class": self.majority, "last label": self.last_label}
@@ -31,7 +32,9 @@ class BaselineScores:
         # Streams count from 1 here, so that rows without one have a place too.
         streams = release.merged(rows.streams.codes, release.labels["stream"]) - ABSENT
         labels = release.merged(np.full(rows.size, PREDICT, np.int32), release.labels["label"])
-        self._baselines = self._baselines.grown(limits.CLASSES, len(rows.streams.values) + 1)
+        self._baselines = resized(
+            self._baselines, {"label": limits.CLASSES, "stream": len(rows.streams.values) + 1}
+        )
         guesses = np.empty((2, rows.size), np.int32)
         _guess(self._baselines, streams, labels, guesses)
         for scores, guess in zip((self.majority, self.last_label), guesses, strict=True):

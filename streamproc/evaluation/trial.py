@@ -8,7 +8,6 @@ import numpy as np
 
 from streamproc.arrays import Bools, Float32s, Int32s, Int64s, UInt64s
 from streamproc.config import Settings
-from streamproc.errors import StreamprocError
 from streamproc.evaluation.scores import Scores
 from streamproc.files.options import DataOptions
 from streamproc.files.release import Release, Schedule
@@ -90,7 +89,7 @@ class Trial:
             own = shards == shard
             rows = np.flatnonzero(own[~batch.is_label])
             part = batch if own.all() else batch.take(own)
-            answer = self._predict(self.pipelines[shard], part, release.numbers[rows])
+            answer = self._predict(self.pipelines[shard], part)
             codes = np.array([*map(truth.values.index, answer.classes), NO_CLASS])
             label[rows[answer.event]] = codes[answer.label]
             probabilities[rows[answer.event, None], codes[:-1]] = answer.probabilities
@@ -104,13 +103,11 @@ class Trial:
             release.scored,
         )
 
-    def _predict(self, pipeline: Pipeline, batch: Batch, numbers: Int64s) -> Predictions:
+    def _predict(self, pipeline: Pipeline, batch: Batch) -> Predictions:
         started = time.process_time()
         outcome = pipeline.process(batch)
         self.cpu_seconds += time.process_time() - started
         self.notices |= dict.fromkeys(outcome.notices)
-        for row, cause in outcome.refused_events.items():
-            raise StreamprocError(f"row {numbers[row]} is refused: {cause}")
         return outcome.predictions[0]
 
 

@@ -3,11 +3,10 @@
 A median, so that a device whose clock is years off does not expire every waiting event.
 """
 
-from typing import NamedTuple
-
-import numpy as np
+from typing import Annotated, NamedTuple
 
 from streamproc.arrays import Int64s
+from streamproc.axes import By
 from streamproc.compiled import kernel
 
 WINDOW = 31
@@ -15,16 +14,12 @@ _QUORUM = 3
 
 
 class Clock(NamedTuple):
-    recent: Int64s
+    recent: Annotated[Int64s, By(WINDOW)]
     """The last `WINDOW` timestamps, as a ring."""
-    ordered: Int64s
+    ordered: Annotated[Int64s, By(WINDOW)]
     """The same ones, sorted."""
-    ticks: Int64s
-    now: Int64s
-
-
-def new_clock() -> Clock:
-    return Clock(*(np.zeros(size, np.int64) for size in (WINDOW, WINDOW, 1, 1)))
+    ticks: Annotated[Int64s, By(1)]
+    now: Annotated[Int64s, By(1)]
 
 
 @kernel

@@ -1,52 +1,57 @@
 """A hash index from 128-bit keys to numbered entries: open addressing, linear probing."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Int32s, UInt64s, grown
+from streamproc.arrays import Array, Int32s, UInt64s
+from streamproc.axes import By, Scratch
 from streamproc.compiled import kernel
 
 NOWHERE = -1
 
 
 class Index(NamedTuple):
-    keys: UInt64s
+    keys: Annotated[UInt64s, By("entry", 2)]
     """Each entry's key, as two words. The first is a hash already."""
-    buckets: Int32s
+    buckets: Annotated[Int32s, By("bucket", fill=NOWHERE, holds="entry")]
     """An entry or `NOWHERE`. Their number is a power of two, and at most half are in use."""
 
 
-def new_index() -> Index:
-    return Index(np.zeros((0, 2), np.uint64), np.full(1, NOWHERE, np.int32))
+class ShortIndex(NamedTuple):
+    """An `Index` whose keys are one word, which stands for both. Its buckets are not stored."""
+
+    keys: Annotated[UInt64s, By("entry", 1)]
+    buckets: Annotated[Int32s, Scratch("bucket", fill=NOWHERE)]
 
 
-def grown_index(index: Index, entries: int) -> Index:
-    if entries <= len(index.keys):
-        return index
-    buckets = np.full(1 << (2 * entries - 1).bit_length(), NOWHERE, np.int32)
-    larger = Index(grown(index.keys, entries), buckets)
-    _rehash(index.buckets, larger)
-    return larger
+def index_sizes(entries: int) -> dict[str, int]:
+    return {"entry": entries, "bucket": 1 << max(2 * entries - 1, 0).bit_length()}
+
+
+def refill(index: Index | ShortIndex, entries: Array) -> None:
+    """Index just these entries. Of those with one key, the last counts."""
+    index.buckets[:] = NOWHERE
+    _insert_all(index, entries.astype(np.int32))
 
 
 @kernel
-def find(index: Index, high: np.uint64, low: np.uint64) -> int:
+def find(index: Index | ShortIndex, high: np.uint64, low: np.uint64) -> int:
     """The entry with this key, or `NOWHERE`."""
     return int(index.buckets[_bucket(index, high, low)])
 
 
 @kernel
-def insert(index: Index, entry: int, high: np.uint64, low: np.uint64) -> None:
+def insert(index: Index | ShortIndex, entry: int, high: np.uint64, low: np.uint64) -> None:
     """Give `entry` this key, in place of any entry that has it."""
-    index.keys[entry, 0], index.keys[entry, 1] = high, low
+    index.keys[entry, 0], index.keys[entry, -1] = high, low
     index.buckets[_bucket(index, high, low)] = entry
 
 
 @kernel
-def remove(index: Index, entry: int) -> None:
+def remove(index: Index | ShortIndex, entry: int) -> None:
     """Take `entry` out, unless another has taken its place."""
-    hole = _bucket(index, index.keys[entry, 0], index.keys[entry, 1])
+    hole = _bucket(index, index.keys[entry, 0], index.keys[entry, -1])
     if index.buckets[hole] != entry:
         return
     # Close the hole with the later entries whose search passes through it.
@@ -62,19 +67,19 @@ def remove(index: Index, entry: int) -> None:
 
 
 @kernel
-def _bucket(index: Index, high: np.uint64, low: np.uint64) -> int:
+def _bucket(index: Index | ShortIndex, high: np.uint64, low: np.uint64) -> int:
     """Where this key is, or would go."""
     mask = len(index.buckets) - 1
     bucket = int(np.int64(high) & mask)
     while True:
         entry = index.buckets[bucket]
-        if entry == NOWHERE or (index.keys[entry, 0] == high and index.keys[entry, 1] == low):
+        if entry == NOWHERE or (index.keys[entry, 0] == high and index.keys[entry, -1] == low):
             return bucket
         bucket = (bucket + 1) & mask
 
 
 @kernel
-def _rehash(old_buckets: Int32s, index: Index) -> None:
-    for entry in old_buckets:
+def _insert_all(index: Index | ShortIndex, entries: Int32s) -> None:
+    for entry in entries:
         if entry != NOWHERE:
-            index.buckets[_bucket(index, index.keys[entry, 0], index.keys[entry, 1])] = entry
+            index.buckets[_bucket(index, index.keys[entry, 0], index.keys[entry, -1])] = entry

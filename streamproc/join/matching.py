@@ -3,15 +3,13 @@
 import numpy as np
 
 from streamproc.compiled import kernel
+from streamproc.join import thinning
 from streamproc.join.clock import WINDOW, tick
+from streamproc.join.holding import hold, settle, take_held
 from streamproc.join.index import NOWHERE, find, insert, remove
 from streamproc.join.queues import FREE, JOINED, PASSED, WAITING, move
-from streamproc.join.tables import REFUSED, Arrivals, Bounds, Joined, Tables
+from streamproc.join.tables import Arrivals, Bounds, History, Joined, Tables
 from streamproc.steps import PREDICT
-
-_GOLDEN_RATIO = 0.6180339887498949
-_THINNING = 7 / 8
-_ROOMY = 3 / 4
 
 
 @kernel
@@ -20,14 +18,23 @@ def match(tables: Tables, bounds: Bounds, arrivals: Arrivals, out: Joined) -> in
     steps = events = labels = np.int64(0)
     for is_label in arrivals.is_label:
         if is_label:
-            if arrivals.labels[labels] != REFUSED:
-                steps = _on_label(tables, bounds, arrivals, labels, out, steps)
+            steps = _on_label(tables, bounds, arrivals, labels, out, steps)
             labels += 1
         else:
-            if arrivals.streams[events] != REFUSED:
-                steps = _on_event(tables, bounds, arrivals, events, out, steps)
+            steps = _on_event(tables, bounds, arrivals, events, out, steps)
             events += 1
+    if arrivals.caught_up:
+        settle(tables, bounds)
     return int(steps)
+
+
+@kernel
+def enforce(tables: Tables, bounds: Bounds) -> None:
+    """Let go of what exceeds bounds that have become tighter."""
+    _thin(tables, bounds)
+    for queue in (JOINED, PASSED):
+        while tables.queues.length[queue] > bounds.remembered:
+            _forget(tables, tables.queues.oldest[queue])
 
 
 @kernel
@@ -37,7 +44,8 @@ def _on_event(
     counts = tables.counts[0]
     high, low = arrivals.event_keys[row, 0], arrivals.event_keys[row, 1]
     content = high ^ arrivals.fingerprints[row]
-    if find(tables.by_content, content, low) != NOWHERE:
+    past = tables.history.by_content
+    if find(tables.by_content, content, low) != NOWHERE or find(past, content, content) != NOWHERE:
         counts["events_redelivered"] += 1
         return step
 
@@ -51,15 +59,16 @@ def _on_event(
     _emit(tables, slot, PREDICT, out, step)
     out.event[step] = row
 
-    entry = _take_held(tables, bounds, high, low)
+    entry, label = take_held(tables, bounds, high, low)
     if entry == NOWHERE:
-        _admit(tables, bounds, slot)
+        move(tables.queues, slot, WAITING)
+        _thin(tables, bounds)
         return step + 1
-    held = tables.held[entry]
+    held = tables.held.labels[entry]
     counts["labels_early"] += 1
     counts["labels_duplicate"] += held["repeats"]
     counts["labels_corrected"] += held["changes"]
-    _join(tables, bounds, slot, held["label"], held["time"], out, step + 1)
+    _join(tables, bounds, slot, label, held["time"], out, step + 1)
     return step + 2
 
 
@@ -69,9 +78,14 @@ def _on_label(
 ) -> np.int64:
     counts = tables.counts[0]
     label = arrivals.labels[row]
-    slot = find(tables.by_id, arrivals.label_keys[row, 0], arrivals.label_keys[row, 1])
+    high, history = arrivals.label_keys[row, 0], tables.history
+    slot = find(tables.by_id, high, arrivals.label_keys[row, 1])
     if slot == NOWHERE:
-        _hold(tables, bounds, arrivals, row)
+        entry = find(history.by_id, high, high)
+        if entry != NOWHERE and history.label[entry] == label:
+            counts["labels_duplicate"] += 1
+        else:
+            hold(tables, bounds, arrivals, row)
         return step
 
     event, queue = tables.events[slot], tables.queues.links[slot]["queue"]
@@ -82,6 +96,7 @@ def _on_label(
             counts["events_ambiguous"] += 1
             _retire(tables, bounds, slot, PASSED)
     elif queue == WAITING:
+        thinning.note_age(tables.thinning, counts["events_predicted"] - event["arrival"])
         _join(tables, bounds, slot, label, arrivals.label_times[row], out, step)
         return step + 1
     elif queue == JOINED and label == event["label"]:
@@ -105,7 +120,7 @@ def _store(tables: Tables, arrivals: Arrivals, row: np.int64) -> int:
     event["time"] = arrivals.event_times[row]
     event["since"] = max(event["time"], tables.clock.now[0])
     event["stream"] = arrivals.streams[row]
-    event["owed"] = 1
+    event["owed"], event["label"] = 1, NOWHERE
     event["ambiguous"] = False
     for column in range(arrivals.x.shape[1]):
         tables.rows[slot, column] = arrivals.x[row, column]
@@ -148,60 +163,23 @@ def _join(
 
 
 @kernel
-def _hold(tables: Tables, bounds: Bounds, arrivals: Arrivals, row: np.int64) -> None:
-    high, low = arrivals.label_keys[row, 0], arrivals.label_keys[row, 1]
-    entry = find(tables.held_by_id, high, low)
-    if entry == NOWHERE:
-        entry = tables.counts[0]["labels_held"] % bounds.max_held
-        tables.counts[0]["labels_held"] += 1
-        remove(tables.held_by_id, entry)
-        insert(tables.held_by_id, entry, high, low)
-        tables.held[entry]["repeats"] = tables.held[entry]["changes"] = 0
-    elif tables.held[entry]["label"] == arrivals.labels[row]:
-        tables.held[entry]["repeats"] += 1
-    else:
-        tables.held[entry]["changes"] += 1
-    held = tables.held[entry]
-    held["label"], held["time"] = arrivals.labels[row], arrivals.label_times[row]
-    held["since"] = max(held["time"], tables.clock.now[0])
-
-
-@kernel
-def _take_held(tables: Tables, bounds: Bounds, high: np.uint64, low: np.uint64) -> int:
-    entry = find(tables.held_by_id, high, low)
-    if entry == NOWHERE:
-        return NOWHERE
-    remove(tables.held_by_id, entry)
-    is_stale = tables.clock.now[0] - tables.held[entry]["since"] > bounds.hold_time
-    return NOWHERE if is_stale else entry
-
-
-@kernel
-def _admit(tables: Tables, bounds: Bounds, slot: int) -> None:
-    """Let an event wait. When too many do, keep an even sample of every age.
-
-    Dropping the oldest instead would drop each event just before its label comes.
-    """
-    queues = tables.queues
-    if queues.length[WAITING] < _ROOMY * bounds.max_pending:
-        tables.admitted[0] = min(1.0, tables.admitted[0] * (1 + 8 / bounds.max_pending))
-    move(queues, slot, WAITING)
-    _drop_unless_sampled(tables, bounds, slot)
-    while queues.length[WAITING] > bounds.max_pending:
-        tables.admitted[0] *= _THINNING
-        waiting = queues.oldest[WAITING]
-        while waiting != NOWHERE:
-            after = queues.links[waiting]["after"]
-            _drop_unless_sampled(tables, bounds, waiting)
-            waiting = after
-
-
-@kernel
-def _drop_unless_sampled(tables: Tables, bounds: Bounds, slot: int) -> None:
-    # Multiples of the golden ratio spread evenly, and fall in step with no cycle of devices.
-    if (tables.events[slot]["arrival"] % 2**32 + 1) * _GOLDEN_RATIO % 1 >= tables.admitted[0]:
-        tables.counts[0]["events_dropped"] += 1
-        _retire(tables, bounds, slot, PASSED)
+def _thin(tables: Tables, bounds: Bounds) -> None:
+    queues, arrivals = tables.queues, tables.counts[0]["events_predicted"]
+    if queues.length[WAITING] <= bounds.max_pending:
+        return
+    thinning.begin(tables.thinning)
+    for is_decided in (False, True):
+        slot = queues.oldest[WAITING]
+        while slot != NOWHERE:
+            after, arrival = queues.links[slot]["after"], tables.events[slot]["arrival"]
+            if not is_decided:
+                thinning.tally(tables.thinning, arrival, arrivals - arrival)
+            elif thinning.is_dropped(tables.thinning, arrival, arrivals - arrival):
+                tables.counts[0]["events_dropped"] += 1
+                _retire(tables, bounds, slot, PASSED)
+            slot = after
+        if not is_decided:
+            thinning.set_cutoffs(tables.thinning, bounds.max_pending)
 
 
 @kernel
@@ -230,6 +208,20 @@ def _retire(tables: Tables, bounds: Bounds, slot: int, queue: int) -> None:
 
 @kernel
 def _forget(tables: Tables, slot: int) -> None:
+    keys = tables.by_id.keys[slot, 0], tables.by_content.keys[slot, 0]
+    remember(tables.history, keys[0], keys[1], tables.events[slot]["label"])
     remove(tables.by_id, slot)
     remove(tables.by_content, slot)
     move(tables.queues, slot, FREE)
+
+
+@kernel
+def remember(history: History, key: np.uint64, content: np.uint64, label: int) -> None:
+    entry = history.total[0] % len(history.label)
+    if history.total[0] >= len(history.label):
+        remove(history.by_id, entry)
+        remove(history.by_content, entry)
+    insert(history.by_id, entry, key, key)
+    insert(history.by_content, entry, content, content)
+    history.label[entry] = label
+    history.total[0] += 1

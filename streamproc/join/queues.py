@@ -1,10 +1,11 @@
 """The queues that slots move through, as doubly linked lists. Every used slot is in one."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from streamproc.arrays import Array, Int64s
+from streamproc.axes import By
 from streamproc.compiled import kernel
 from streamproc.join.index import NOWHERE
 
@@ -22,16 +23,10 @@ LINK = np.dtype([("before", "i4"), ("after", "i4"), ("queue", "i1")])
 
 
 class Queues(NamedTuple):
-    links: Array
-    """One `LINK` a slot."""
-    oldest: Int64s
-    newest: Int64s
-    length: Int64s
-
-
-def new_queues() -> Queues:
-    ends = np.full(FREE + 1, NOWHERE, np.int64)
-    return Queues(np.zeros(0, LINK), ends, ends.copy(), np.zeros(FREE + 1, np.int64))
+    links: Annotated[Array, By("slot", dtype=LINK)]
+    oldest: Annotated[Int64s, By(FREE + 1, fill=NOWHERE, holds="slot")]
+    newest: Annotated[Int64s, By(FREE + 1, fill=NOWHERE, holds="slot")]
+    length: Annotated[Int64s, By(FREE + 1)]
 
 
 @kernel

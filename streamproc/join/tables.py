@@ -1,17 +1,16 @@
 """The join's state, input and output, as arrays."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from streamproc.arrays import Array, Bools, Float64s, Int32s, Int64s, UInt64s
-from streamproc.join.clock import Clock, new_clock
-from streamproc.join.index import Index, new_index
-from streamproc.join.queues import Queues, new_queues
+from streamproc.axes import By
+from streamproc.join.clock import Clock
+from streamproc.join.index import Index, ShortIndex
+from streamproc.join.queues import Queues
+from streamproc.join.thinning import Thinning
 from streamproc.steps import Steps
-
-REFUSED = -1
-"""In place of an event's stream or a label's class: the join passes over that record."""
 
 EVENT = np.dtype(
     [
@@ -25,7 +24,14 @@ EVENT = np.dtype(
     ]
 )
 HELD_LABEL = np.dtype(
-    [("time", "i8"), ("since", "i8"), ("repeats", "i4"), ("changes", "i4"), ("label", "i2")]
+    [
+        ("arrival", "i8"),  # How many events were predicted before it.
+        ("time", "i8"),
+        ("since", "i8"),
+        ("repeats", "i4"),
+        ("changes", "i4"),
+        ("label", "i2"),  # `NOWHERE` once it is no longer held.
+    ]
 )
 COUNTS = np.dtype(
     [
@@ -48,6 +54,7 @@ COUNTS = np.dtype(
             "id_collisions",
             "labels_early",
             "labels_held",
+            "labels_discarded",
         )
     ]
 )
@@ -59,41 +66,49 @@ class Bounds(NamedTuple):
     label_timeout: int
     max_pending: int
     remembered: int = 100_000
+    """Events that no longer wait, with their rows. So many labelled ones, and so many others."""
+    history: int = 2_000_000
+    """Earlier events, as hashes."""
     max_held: int = 100_000
     hold_time: int = 600_000
+    """Both apply to a label only once the events that were sent before it have been read."""
+    max_ahead: int = 1_000_000
+    """The most labels that are held until then."""
+
+
+class Held(NamedTuple):
+    """Labels that came before their event, in a ring. They are numbered by `labels_held`."""
+
+    labels: Annotated[Array, By("entry", dtype=HELD_LABEL)]
+    by_id: Index
+    oldest: Annotated[Int64s, By(1)]
+    settled: Annotated[Int64s, By(1)]
+    """Labels below this number came before the events were last read to their end."""
+    settled_at: Annotated[Int64s, By(1)]
+    """The clock then."""
+
+
+class History(NamedTuple):
+    """A ring of the events that have lost their slots: enough to know them if they come again."""
+
+    by_id: ShortIndex
+    by_content: ShortIndex
+    label: Annotated[Array, By("entry", holds="label", dtype=np.int16)]
+    total: Annotated[Int64s, By(1)]
 
 
 class Tables(NamedTuple):
-    events: Array
-    """One `EVENT` a slot."""
-    rows: Float64s
+    events: Annotated[Array, By("slot", dtype=EVENT)]
+    rows: Annotated[Float64s, By("slot", "column")]
     queues: Queues
     by_id: Index
     """The latest event with each ID."""
     by_content: Index
-    held: Array
-    """A ring of the last labels that came before their event: `HELD_LABEL`s."""
-    held_by_id: Index
+    held: Held
+    history: History
     clock: Clock
-    admitted: Float64s
-    """The share of events that may wait. It is 1 unless too many do."""
-    counts: Array
-    """One `COUNTS`."""
-
-
-def new_tables() -> Tables:
-    return Tables(
-        events=np.zeros(0, EVENT),
-        rows=np.zeros((0, 0)),
-        queues=new_queues(),
-        by_id=new_index(),
-        by_content=new_index(),
-        held=np.zeros(0, HELD_LABEL),
-        held_by_id=new_index(),
-        clock=new_clock(),
-        admitted=np.ones(1),
-        counts=np.zeros(1, COUNTS),
-    )
+    thinning: Thinning
+    counts: Annotated[Array, By(1, dtype=COUNTS)]
 
 
 class Arrivals(NamedTuple):
@@ -109,6 +124,7 @@ class Arrivals(NamedTuple):
     label_keys: UInt64s
     label_times: Int64s
     labels: Int32s
+    caught_up: bool = False
 
 
 class Joined(NamedTuple):

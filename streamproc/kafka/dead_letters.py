@@ -1,6 +1,5 @@
 """Messages that could not be used, kept whole with their cause and origin."""
 
-import re
 from typing import Any
 
 from confluent_kafka import Message
@@ -40,8 +39,3 @@ def dead_letter(message: Message, cause: str, most: int = MOST_WHOLE) -> dict[st
         headers, origin[CUT] = [], size
     headers += [(name, str(fact).encode(errors="replace")) for name, fact in origin.items()]
     return {"key": key, "value": value, "headers": headers}
-
-
-def kind_of(cause: str) -> str:
-    """What causes of one kind have in common: all but the parser's detail, or the name refused."""
-    return re.sub(r"(?<=not JSON): .*| .*(?= is past the limit)", "", cause)

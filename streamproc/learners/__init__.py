@@ -5,7 +5,7 @@ from pkgutil import resolve_name
 from typing import Any, NamedTuple, get_type_hints
 
 from streamproc.errors import StreamprocError, unknown
-from streamproc.learners.base import Learner
+from streamproc.learners.base import Learner, Options
 from streamproc.validation import validated
 
 
@@ -30,6 +30,13 @@ _PLUGIN = Recipe("streamproc.learners.plugin:Plugin")
 
 def create(name: str, options: Mapping[str, Any] | None = None, seed: int = 0) -> Learner:
     """A new learner: a built-in one, or the plug-in whose class `options` names."""
+    kind, complete = resolve(name, options)
+    learner: Learner = kind(complete, seed)
+    return learner
+
+
+def resolve(name: str, options: Mapping[str, Any] | None) -> tuple[Any, Options]:
+    """A learner's class, and its options with their defaults. No plug-in is imported."""
     options = options or {}
     recipe = _PLUGIN if "plugin" in options else BUILT_IN.get(name)
     if recipe is None:
@@ -39,7 +46,4 @@ def create(name: str, options: Mapping[str, Any] | None = None, seed: int = 0) -
         )
     kind = resolve_name(recipe.path)
     schema = get_type_hints(kind)["options"]
-    learner: Learner = kind(
-        validated(schema, {**recipe.presets, **options}, within=f"models.{name}"), seed
-    )
-    return learner
+    return kind, validated(schema, {**recipe.presets, **options}, within=f"models.{name}")

@@ -4,31 +4,29 @@ Balanced accuracy counts each class equally, so the best answer is the class who
 the largest multiple of its share of the labels (Menon and others, 2013).
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Float32s, Float64s, Int32s, grown
+from streamproc.arrays import Float32s, Float64s, Int32s
+from streamproc.axes import By, blank
 from streamproc.compiled import kernel
-from streamproc.steps import PREDICT, Shape, Stateful, Steps
+from streamproc.steps import PREDICT, Stateful, Steps
 
 HORIZON = 20_000
 """Labels fade at one over this. It is long, so that a rare class's share is still well known."""
 
 
 class Shares(NamedTuple):
-    labels: Float64s
-    """By class: a faded count of its labels."""
+    labels: Annotated[Float64s, By("class")]
+    """A faded count."""
 
 
 class Balancer(Stateful[Shares]):
     """Reweights any model's probabilities as if every class were equally common."""
 
     def __init__(self) -> None:
-        self.arrays = Shares(np.zeros(0))
-
-    def grow(self, shape: Shape) -> None:
-        self.arrays = Shares(grown(self.arrays.labels, shape.classes))
+        self.arrays = blank(Shares)
 
     def run(self, steps: Steps, probabilities: Float32s) -> Float32s:
         """The reweighted rows, given those that a model returned for `steps`."""

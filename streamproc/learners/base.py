@@ -2,12 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
 from streamproc.arrays import Array, Float32s, State
-from streamproc.steps import Shape, Steps
+from streamproc.steps import Kept, Shape, Steps
 
 
 class Options(BaseModel):
@@ -34,10 +34,21 @@ class Learner(ABC):
     """
 
     options: Options
+    shape: Shape
+    part: ClassVar[str]
+    """The name under which the layout of its state has a version."""
 
     @abstractmethod
     def grow(self, shape: Shape) -> None:
-        """Make room. Called before the first step, after `restore`, and when the shape changes."""
+        """Make room. Called before the first step, and when the shape grows."""
+
+    @abstractmethod
+    def narrow(self, kept: Kept) -> None:
+        """Forget the columns, classes, streams and slots that are not `kept`, and nothing else."""
+
+    @abstractmethod
+    def footprint(self, shape: Shape) -> int:
+        """The bytes that it would take at that shape."""
 
     @abstractmethod
     def run(self, steps: Steps) -> Float32s:
@@ -51,7 +62,7 @@ class Learner(ABC):
         """Everything that later results depend on, the random generator included."""
 
     @abstractmethod
-    def restore(self, state: Mapping[str, Array]) -> None:
+    def restore(self, state: Mapping[str, Array], shape: Shape) -> None:
         """Take over the arrays of an earlier `state()`, in a new learner with the same options."""
 
     def for_balance(self, probabilities: Float32s) -> Float32s:

@@ -5,13 +5,13 @@ At a predict step a learner calls `observe` and then `standardise`. At a learn s
 """
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Array, Float32s, Float64s, Int64s, grown, roomy
+from streamproc.arrays import Float32s, Float64s, Int64s
+from streamproc.axes import By
 from streamproc.compiled import kernel
-from streamproc.steps import Shape
 
 FENCE = 10.0
 """No value counts as more than this many standard deviations from the mean."""
@@ -26,35 +26,17 @@ LARGEST = 1e100
 class Scaler(NamedTuple):
     """Statistics by column, over all streams. A category's code is scaled like any number."""
 
-    seen: Int64s
-    mean: Float64s
-    variance: Float64s
-    gain: Float64s
+    seen: Annotated[Int64s, By("column")]
+    mean: Annotated[Float64s, By("column")]
+    variance: Annotated[Float64s, By("column")]
+    gain: Annotated[Float64s, By("column")]
     """One over the standard deviation, or 0 while the column is constant."""
-    stray: Float64s
+    stray: Annotated[Float64s, By("column")]
     """How far a constant column's one odd value was. It takes a second to set the scale."""
-    opening: Float64s
-    """By column: its first values, sorted."""
-    last: Float64s
-    """By stream and column: the latest value, or NaN."""
-
-    @classmethod
-    def empty(cls) -> "Scaler":
-        return cls(
-            seen=np.zeros(0, np.int64),
-            mean=np.zeros(0),
-            variance=np.zeros(0),
-            gain=np.zeros(0),
-            stray=np.zeros(0),
-            opening=np.zeros((0, OPENING)),
-            last=np.zeros((0, 0)),
-        )
-
-    def grown(self, shape: Shape) -> "Scaler":
-        streams = roomy(shape.streams, len(self.last))
-        arrays: list[Array] = [grown(array, shape.width) for array in self[:-1]]
-        arrays.append(grown(self.last, streams, shape.width, fill=np.nan))
-        return Scaler(*arrays)
+    opening: Annotated[Float64s, By("column", OPENING)]
+    """Its first values, sorted."""
+    last: Annotated[Float64s, By("stream", "column", fill=np.nan)]
+    """The latest value, or NaN."""
 
 
 @kernel

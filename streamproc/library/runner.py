@@ -7,9 +7,13 @@ import numpy as np
 
 from streamproc import learners
 from streamproc.arrays import Float32s
+from streamproc.features.error_codes import ErrorCodes
 from streamproc.learners.balance import Balancer
 from streamproc.library.columns import GAP, Row
+from streamproc.state import version_1
+from streamproc.state.migrations import upgraded
 from streamproc.steps import Shape, Steps
+from streamproc.versions import VERSIONS
 
 MOST_DEFERRED = 256
 
@@ -23,6 +27,7 @@ class Runner:
         self.recipe = name, options, seed
         self.learner = learners.create(*self.recipe)
         self.balancer = Balancer() if balance else None
+        self.error_codes = ErrorCodes()
         self.deferred = 0
         self.reshape(Shape(np.zeros(0, np.bool_), classes=0, streams=1, slots=16))
 
@@ -30,6 +35,7 @@ class Runner:
         if self.deferred:
             self.run()
         self.shape = shape
+        self.error_codes.grow(shape)
         self.learner.grow(shape)
         if self.balancer:
             self.balancer.grow(shape)
@@ -58,6 +64,7 @@ class Runner:
         if count not in self._firsts:
             self._firsts[count] = Steps._make(column[:count] for column in self._steps)
         steps = self._firsts[count]
+        self.error_codes.mask(steps)
         probabilities = self.learner.run(steps)
         if not self.balancer:
             return probabilities
@@ -67,9 +74,22 @@ class Runner:
         if self.deferred:
             self.run()
         kept = {name: value for name, value in vars(self).items() if not name.startswith("_")}
-        return kept | {"learner": self.learner.state()}
+        return kept | {
+            "learner": self.learner.state(),
+            "error_codes": self.error_codes.state(),
+            "versions": VERSIONS,
+        }
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, learner=learners.create(*state["recipe"]))
-        self.learner.restore(state["learner"])
-        self.reshape(self.shape)
+        versions, shape = state.pop("versions", {}), state["shape"]
+        learner, codes = learners.create(*state["recipe"]), ErrorCodes()
+        if not versions:
+            state["learner"] = version_1.used(state["learner"], learner.options.model_dump())
+            state["error_codes"] = version_1.error_codes(shape.width)
+        for name, part, own in (
+            (learner.part, learner, "learner"),
+            ("error_codes", codes, "error_codes"),
+        ):
+            part.restore(upgraded(name, versions.get(name, 1), state[own]), shape)
+        vars(self).update(state, learner=learner, error_codes=codes)
+        self.reshape(shape)

@@ -1,31 +1,19 @@
 """What a model must beat: the majority class, and the stream's last label."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-import numpy as np
-
-from streamproc.arrays import Int32s, Int64s, grown
+from streamproc.arrays import Int32s, Int64s
+from streamproc.axes import By
 from streamproc.compiled import kernel
 from streamproc.records.predictions import NO_CLASS
 
 
 class Baselines(NamedTuple):
-    labels: Int64s
-    """How many there have been, by class."""
-    majority: Int32s
-    last: Int32s
-    last_by_stream: Int32s
-
-    @classmethod
-    def empty(cls) -> "Baselines":
-        majority, last = (np.full(1, NO_CLASS, np.int32) for _ in range(2))
-        return cls(np.zeros(0, np.int64), majority, last, np.zeros(0, np.int32))
-
-    def grown(self, classes: int, streams: int) -> "Baselines":
-        return self._replace(
-            labels=grown(self.labels, classes),
-            last_by_stream=grown(self.last_by_stream, streams, fill=NO_CLASS),
-        )
+    labels: Annotated[Int64s, By("label")]
+    """How many there have been."""
+    majority: Annotated[Int32s, By(1, fill=NO_CLASS, holds="label")]
+    last: Annotated[Int32s, By(1, fill=NO_CLASS, holds="label")]
+    last_by_stream: Annotated[Int32s, By("stream", fill=NO_CLASS, holds="label")]
 
 
 @kernel

@@ -5,11 +5,10 @@ It is heeded only as far as it has improved on the model's own probability under
 """
 
 import math
-from typing import NamedTuple
-
-import numpy as np
+from typing import Annotated, NamedTuple
 
 from streamproc.arrays import Float64s
+from streamproc.axes import By
 from streamproc.compiled import kernel
 
 _BANDS = 16
@@ -26,15 +25,11 @@ _TINY = 1e-12
 
 
 class Calibration(NamedTuple):
-    seen: Float64s
+    seen: Annotated[Float64s, By(_BANDS)]
     """Labels, by band of confidence."""
-    right: Float64s
-    fit: Float64s
+    right: Annotated[Float64s, By(_BANDS)]
+    fit: Annotated[Float64s, By(2)]
     """The two sums of a least-squares fit of the model's errors to the gaps that were foreseen."""
-
-    @classmethod
-    def empty(cls) -> "Calibration":
-        return cls(np.zeros(_BANDS), np.zeros(_BANDS), np.zeros(2))
 
 
 @kernel

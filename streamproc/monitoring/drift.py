@@ -1,11 +1,12 @@
 """Watching each feature of each stream, and the mistakes in each stream and class."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Array, Bools, State, from_array, grown, to_array
+from streamproc.arrays import Array, Bools, Int64s, State, from_array, to_array
+from streamproc.axes import By, Places, Scratch, Sizes, blank, reindexed
 from streamproc.compiled import kernel
 from streamproc.monitoring.detectors import (
     CONDITIONS,
@@ -21,12 +22,12 @@ from streamproc.monitoring.incidents import NEVER, Incidents, Moment, Record
 from streamproc.monitoring.regions import Trails, note_verdict
 from streamproc.monitoring.scoring import Verdicts
 from streamproc.records.predictions import NO_CLASS
-from streamproc.steps import PREDICT, Shape, Stateful, Steps
+from streamproc.steps import PREDICT, Kept, Shape, Stateful, Steps
 
 MOST_SENSORS = 2**16
 MOST_STREAMS = 4096
 """The first streams are watched one by one, as far as these bounds allow, and the rest as one."""
-_WINDOW_BLOCKS = 24
+_WINDOW = 24 * READINGS.block
 _YOUTH = 2000
 """Labels before mistakes are watched. A young model's are no guide to what is usual."""
 
@@ -46,43 +47,43 @@ class Naming(NamedTuple):
 
 
 class Watch(NamedTuple):
-    sensors: Array
-    """A `SENSOR` by row and column."""
-    by_stream: Array
-    """A `LEVEL` of mistakes by row."""
-    by_class: Array
-    overall: Array
+    sensors: Annotated[Array, By("row", "column", dtype=SENSOR)]
+    by_stream: Annotated[Array, By("row", dtype=LEVEL)]
+    """Of mistakes, like the next two."""
+    by_class: Annotated[Array, By("label", dtype=LEVEL)]
+    overall: Annotated[Array, By(1, dtype=LEVEL)]
     trails: Trails
-    changed: Bools
+    changed: Annotated[Bools, Scratch("change")]
     """Whose condition the last step changed: by column, or for the three kinds of `LEVEL`."""
-    clock: Array
+    clock: Annotated[Array, By(1, dtype=_CLOCK)]
 
 
 class Drift(Stateful[Watch]):
     def __init__(self) -> None:
-        clock = np.zeros(1, _CLOCK)
-        clock["due"] = NEVER
-        self.arrays = Watch(
-            sensors=np.zeros((1, 0), SENSOR),
-            by_stream=np.zeros(1, LEVEL),
-            by_class=np.zeros(0, LEVEL),
-            overall=np.zeros(1, LEVEL),
-            trails=Trails.empty(),
-            changed=np.zeros(3, np.bool_),
-            clock=clock,
-        )
+        self.arrays = blank(Watch)
+        self.arrays.clock["due"] = NEVER
         self.incidents = Incidents()
+        self.labels = 0
+        """How many names of labels to make room for."""
 
-    def grow(self, shape: Shape, classes: int) -> None:
-        watch = self.arrays
+    def sizes(self, shape: Shape) -> Sizes:
         rows = 1 + min(shape.streams, MOST_STREAMS, MOST_SENSORS // max(shape.width, 1))
-        self.arrays = watch._replace(
-            sensors=grown(watch.sensors[:rows], rows, shape.width),
-            by_stream=grown(watch.by_stream[:rows], rows),
-            by_class=grown(watch.by_class, classes),
-            trails=watch.trails.resized(rows),
-            changed=grown(watch.changed, shape.width),
-        )
+        return shape.sizes | {"row": rows, "label": self.labels, "change": max(shape.width, 3)}
+
+    def places(self, kept: Kept) -> Places:
+        rows = np.append(_TOGETHER, 1 + kept.streams[:MOST_STREAMS])
+        return kept.places(self.shape) | {"row": rows}
+
+    def narrow(self, kept: Kept) -> None:
+        if kept.places(self.shape).keys() & {"column", "stream"}:
+            # Incidents know detectors by number. Left to stand, their causes would never clear.
+            self.incidents.release(int(self.arrays.clock["events"][0]) + _WINDOW)
+            self.arrays.clock["due"] = self.incidents.due
+        self.arrays.clock["rows"] = np.minimum(self.arrays.clock["rows"], len(kept.streams))
+        super().narrow(kept)
+
+    def keep_labels(self, kept: Int64s) -> None:
+        self.arrays, self.labels = reindexed(self.arrays, {"label": kept}), len(kept)
 
     def run(self, steps: Steps, verdicts: Verdicts, names: Naming) -> list[Record]:
         """The incidents' news."""
@@ -90,7 +91,7 @@ class Drift(Stateful[Watch]):
         step = -1
         while (step := _watch(self.arrays, steps, verdicts, step + 1)) < len(steps.label):
             events, time, rows, *_ = self.arrays.clock[0].tolist()
-            window = _WINDOW_BLOCKS * READINGS.block * max(rows, 1)
+            window = _WINDOW * max(rows, 1)
             now = Moment(events, time, window, int(verdicts.lag[step]))
             causes = {}
             for detector, condition, place in self._changes(steps, verdicts, step, names):
@@ -120,8 +121,8 @@ class Drift(Stateful[Watch]):
         incidents = [self.incidents.opened, self.incidents.open]
         return super().state() | {"incidents": to_array(incidents)}
 
-    def restore(self, state: Mapping[str, Array]) -> None:
-        super().restore(state)
+    def restore(self, state: Mapping[str, Array], shape: Shape) -> None:
+        super().restore(state, shape)
         self.incidents = Incidents(*from_array(state["incidents"]))
 
     def _changes(

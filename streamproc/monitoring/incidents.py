@@ -90,6 +90,11 @@ class Incidents:
             if incident.active.get(detector):
                 incident.mark(detector, False, now)
 
+    def release(self, due: int) -> None:
+        """Part the open incidents from their detectors. Unless they grow, they close at `due`."""
+        for incident in self.open:
+            incident.active, incident.standing, incident.due = {}, 0, min(incident.due, due)
+
     def close_due(self, now: Moment) -> list[Record]:
         closed = [incident for incident in self.open if incident.due <= now.event]
         self.open = [incident for incident in self.open if incident.due > now.event]

@@ -9,11 +9,11 @@ from streamproc.join import Join
 from streamproc.join.tables import Joined
 from streamproc.monitoring.drift import Drift, Naming
 from streamproc.monitoring.incidents import Record
-from streamproc.monitoring.report import Report
+from streamproc.monitoring.report import OTHER_CLASSES, Report
 from streamproc.monitoring.scores import Scores
 from streamproc.monitoring.scoring import FIRST_MODEL, OVERALL, RECENT, Said
 from streamproc.records.predictions import NO_CLASS
-from streamproc.steps import PREDICT, Shape
+from streamproc.steps import PREDICT, Kept, Shape
 
 
 class Monitor:
@@ -34,9 +34,20 @@ class Monitor:
         self._running = {name: FIRST_MODEL + models.index(name) for name in running}
         self._predictors = np.array([*self._running.values()], np.int64)
         codes = {name: code for code, name in enumerate(names.classes)}
-        self._codes = np.array([*map(codes.get, learned), NO_CLASS], np.int32)
-        self.scores.grow(shape, len(names.classes), len(models))
-        self.drift.grow(shape, len(names.classes))
+        self._codes = np.array([*map(codes.get, [*learned, OTHER_CLASSES]), NO_CLASS], np.int32)
+        self._reserve(len(names.classes), len(models))
+        self.scores.grow(shape)
+        self.drift.grow(shape)
+
+    def narrow(self, kept: Kept, labels: Int64s) -> None:
+        """`labels` are the vocabulary's that stay. `grow` must follow."""
+        self.scores.keep_labels(labels, int(self._codes[-2]))
+        self.drift.keep_labels(labels)
+        self.scores.narrow(kept)
+        self.drift.narrow(kept)
+
+    def footprint(self, shape: Shape) -> int:
+        return self.scores.footprint(shape) + self.drift.footprint(shape)
 
     def run(
         self, joined: Joined, times: Int64s, labels: Sequence[Int32s], probabilities: Float32s
@@ -73,6 +84,10 @@ class Monitor:
     def state(self) -> State:
         return prefixed("scores", self.scores.state()) | prefixed("drift", self.drift.state())
 
-    def restore(self, state: Mapping[str, Array]) -> None:
-        self.scores.restore(section("scores", state))
-        self.drift.restore(section("drift", state))
+    def restore(self, state: Mapping[str, Array], shape: Shape, models: int) -> None:
+        self._reserve(len(state["drift.by_class"]), models)
+        self.scores.restore(section("scores", state), shape)
+        self.drift.restore(section("drift", state), shape)
+
+    def _reserve(self, labels: int, models: int) -> None:
+        self.scores.labels, self.scores.models, self.drift.labels = labels, models, labels

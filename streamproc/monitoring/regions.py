@@ -4,11 +4,12 @@ The paper warps accuracies since the start of a chunk. These curves are of the m
 window, which places the start better, less each stream's usual rate, since some are harder.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Array, Bools, Float64s, Int64s, grown
+from streamproc.arrays import Array, Bools, Float64s, Int64s
+from streamproc.axes import By, blank
 from streamproc.compiled import kernel
 from streamproc.learners.twcdm.warping import Warping, drift_region
 
@@ -24,19 +25,11 @@ _MOST_OTHERS = 32
 class Trails(NamedTuple):
     """By watched stream: rings of its last `LABELS` labels."""
 
-    labels: Int64s
+    labels: Annotated[Int64s, By("row")]
     """How many there have been."""
-    wrong: Bools
-    times: Int64s
+    wrong: Annotated[Bools, By("row", LABELS)]
+    times: Annotated[Int64s, By("row", LABELS // _LABELS_A_TIME)]
     """The event's timestamp, for the first of every `_LABELS_A_TIME`."""
-
-    @classmethod
-    def empty(cls) -> "Trails":
-        times = np.zeros((0, LABELS // _LABELS_A_TIME), np.int64)
-        return cls(np.zeros(0, np.int64), np.zeros((0, LABELS), np.bool_), times)
-
-    def resized(self, rows: int) -> "Trails":
-        return Trails._make(grown(array[:rows], rows) for array in self)
 
     def region(self, row: int, usual: Float64s) -> dict[str, float] | None:
         """`usual` is each row's rate of mistakes. Streams that fall together have no region."""
@@ -78,6 +71,6 @@ def _warped_runs(own: Float64s, other: Float64s) -> list[Array]:
     points = np.empty(len(own), np.int32)
     sums = [np.convolve(each, np.ones(_WINDOW))[: len(own)] for each in (own, other)]
     curves = np.array(sums, np.float32)
-    size = drift_region(Warping.empty(len(own)), curves[0], curves[1], points)
+    size = drift_region(blank(Warping, {"point": len(own)}), curves[0], curves[1], points)
     points = points[:size][::-1]
     return np.split(points, np.flatnonzero(np.diff(points) > 1) + 1)

@@ -11,6 +11,8 @@ from streamproc.arrays import Float64s
 PUBLISHED = "published"
 MAJORITY = "baseline:majority"
 LAST_LABEL = "baseline:last-label"
+OTHER_CLASSES = "(other)"
+"""The class under which labels are scored whose own was never learned, or has been retired."""
 
 
 def model_predictor(name: str) -> str:

@@ -5,22 +5,20 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from streamproc.arrays import Bools, Int64s, grown
+from streamproc.arrays import Bools, Int64s
+from streamproc.axes import GONE, Sizes, blank, reindexed, renumbered
 from streamproc.monitoring import report
 from streamproc.monitoring.baselines import Baselines
 from streamproc.monitoring.calibration import Calibration
 from streamproc.monitoring.report import Estimate, Histogram, Score, Tally
 from streamproc.monitoring.scoring import (
     DELAY_BOUNDS_MS,
-    EVENT,
     FIRST_MODEL,
     LAST_LABEL,
     MAJORITY,
     NO_CONFIDENCE,
     PUBLISHED,
     RECENT,
-    TALLY,
-    TOTALS,
     UNSCORED,
     Board,
     Said,
@@ -40,28 +38,45 @@ class Scores(Stateful[Board]):
     """A null prediction is wrong. A model is scored only on the events that came while it ran."""
 
     def __init__(self) -> None:
-        totals = np.zeros(1, TOTALS)
-        totals["weight"] = 1
-        self.arrays = Board(
-            events=np.zeros(0, EVENT),
-            guesses=np.zeros((0, FIRST_MODEL), np.int16),
-            tallies=np.zeros((FIRST_MODEL, 0, 2), TALLY),
-            totals=totals,
-            delays=np.zeros(len(DELAY_BOUNDS_MS) + 1, np.int64),
-            calibration=Calibration.empty(),
-            baselines=Baselines.empty(),
-        )
+        self.arrays = blank(Board)
+        self.arrays.totals["weight"] = 1
+        self.labels = self.models = 0
+        """How many of each to make room for."""
 
-    def grow(self, shape: Shape, classes: int, models: int) -> None:
-        board, predictors = self.arrays, FIRST_MODEL + models
-        guesses = grown(board.guesses, shape.slots, predictors)
-        guesses[:, board.guesses.shape[1] :] = UNSCORED
-        self.arrays = board._replace(
-            events=grown(board.events, shape.slots),
-            guesses=guesses,
-            tallies=grown(board.tallies, predictors, classes),
-            baselines=board.baselines.grown(classes, shape.streams),
+    def sizes(self, shape: Shape) -> Sizes:
+        return shape.sizes | {"label": self.labels, "predictor": FIRST_MODEL + self.models}
+
+    def keep_labels(self, kept: Int64s, other: int) -> None:
+        """What was counted for any other label counts for `other`, which is among the `kept`."""
+        board = self.arrays
+        gone = np.setdiff1d(np.arange(self.labels), kept)
+        for field in Tally._fields:
+            board.tallies[field][:, other] += board.tallies[field][:, gone].sum(axis=1)
+        for codes in (board.guesses, board.events["truth"]):
+            now = renumbered(codes, kept)
+            codes[:] = np.where((now == GONE) & (codes >= 0), kept.tolist().index(other), now)
+        self.arrays, self.labels = reindexed(board, {"label": kept}), len(kept)
+
+    def absorb(self, other: "Scores", codes: Int64s, models: Int64s, slots: Int64s) -> None:
+        """Add another's record, given the numbers here for its labels, models and slots."""
+        board, theirs = self.arrays, other.arrays
+        totals, more = board.totals[0], theirs.totals[0]
+        predictors = np.append(
+            np.arange(FIRST_MODEL), np.where(models < 0, GONE, FIRST_MODEL + models)
         )
+        is_here, scale = predictors != GONE, totals["weight"] / more["weight"]
+        for field in Tally._fields:
+            added = theirs.tallies[field][is_here] * [1, scale]
+            board.tallies[field][np.ix_(predictors[is_here], codes)] += added
+        board.delays[:] += theirs.delays
+        totals["expected_of_labelled"] += more["expected_of_labelled"] * scale
+        totals["delay_ms"] += more["delay_ms"]
+
+        moved = np.flatnonzero(slots != GONE)
+        guesses = theirs.guesses[moved][:, is_here]
+        guesses = np.where(guesses < 0, guesses, codes.take(guesses, mode="clip"))
+        board.guesses[np.ix_(slots[moved], predictors[is_here])] = guesses
+        board.events["estimate"][slots[moved]] = theirs.events["estimate"][moved]
 
     def run(self, steps: Steps, delay: Int64s, is_correction: Bools, said: Said) -> Verdicts:
         rows = np.empty((3, len(delay)), np.int32)
@@ -72,18 +87,15 @@ class Scores(Stateful[Board]):
     def recalibrate(self) -> None:
         """Another model is published, whose confidence means something else."""
         self.arrays.events["confidence"] = NO_CONFIDENCE
-        self.arrays = self.arrays._replace(calibration=Calibration.empty())
+        self.arrays = self.arrays._replace(calibration=blank(Calibration))
 
     def forget_model(self, index: int) -> None:
         self.arrays.guesses[:, FIRST_MODEL + index] = UNSCORED
         self.arrays.tallies[FIRST_MODEL + index] = 0
 
     def forget_models(self) -> None:
-        board = self.arrays
-        self.arrays = board._replace(
-            guesses=board.guesses[:, :FIRST_MODEL].copy(),
-            tallies=board.tallies[:FIRST_MODEL].copy(),
-        )
+        self.models = 0
+        self.grow(self.shape)
         self.recalibrate()
 
     def forget_classes(self) -> None:
@@ -92,7 +104,7 @@ class Scores(Stateful[Board]):
         self.arrays.events["truth"] = NO_CLASS
         self.arrays.tallies[:] = 0
         self.arrays.totals["expected_of_labelled"] = 0
-        self.arrays = self.arrays._replace(baselines=Baselines.empty())
+        self.arrays = self.arrays._replace(baselines=blank(Baselines))
 
     def excuse(self, slots: Int64s | slice) -> None:
         """Do not score the predictions that these events were given."""

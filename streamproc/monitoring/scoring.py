@@ -1,10 +1,11 @@
 """The kernels that keep each prediction until its label comes, and then count it."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from streamproc.arrays import Array, Bools, Float32s, Int32s, Int64s
+from streamproc.axes import By
 from streamproc.compiled import kernel
 from streamproc.monitoring.baselines import Baselines, last_label, note_correction, note_label
 from streamproc.monitoring.calibration import Calibration, chance, gap_of, note_outcome
@@ -60,14 +61,12 @@ TOTALS = np.dtype(
 class Board(NamedTuple):
     """Its classes are the vocabulary's, which outlast the models' own numbers for them."""
 
-    events: Array
-    """One `EVENT` a slot."""
-    guesses: Array
-    """By slot and predictor."""
-    tallies: Array
-    """A `TALLY` by predictor, class and window."""
-    totals: Array
-    delays: Int64s
+    events: Annotated[Array, By("slot", dtype=EVENT)]
+    guesses: Annotated[Array, By("slot", "predictor", fill=UNSCORED, dtype=np.int16)]
+    tallies: Annotated[Array, By("predictor", "label", 2, dtype=TALLY)]
+    """For `OVERALL` and for `RECENT`."""
+    totals: Annotated[Array, By(1, dtype=TOTALS)]
+    delays: Annotated[Int64s, By(len(DELAY_BOUNDS_MS) + 1)]
     """A count for each of `DELAY_BOUNDS_MS`, and one for the rest."""
     calibration: Calibration
     baselines: Baselines
@@ -85,7 +84,7 @@ class Said(NamedTuple):
     predictors: Int64s
     """By model."""
     codes: Int32s
-    """The vocabulary's number for each of the models' classes, and `NO_CLASS` last."""
+    """The vocabulary's number for each of the models' classes, for any other, and `NO_CLASS`."""
 
 
 class Verdicts(NamedTuple):

@@ -32,7 +32,7 @@ class Coded(NamedTuple):
 
     def take(self, rows: Rows) -> "Coded":
         taken = Coded(self.codes[rows], self.values)
-        return Coded.of(taken.texts()) if len(self.values) > len(taken.codes) else taken
+        return Coded.of(taken.texts()) if len(self.values) > 2 * len(taken.codes) else taken
 
     def texts(self) -> list[str | None]:
         values = self.values
@@ -95,6 +95,24 @@ class Batch(NamedTuple):
     labels: Labels
     caught_up: bool = False
     """Whether every event that had been sent by then is in this batch, or in an earlier one."""
+
+    def split(self, size: int) -> tuple["Batch", "Batch"]:
+        """The first so many records, of which there are more, and the rest. Nothing is copied."""
+        labels = int(np.count_nonzero(self.is_label[:size]))
+        events = size - labels
+        return (
+            Batch(
+                self.is_label[:size],
+                self.events.take(slice(events)),
+                self.labels.take(slice(labels)),
+            ),
+            Batch(
+                self.is_label[size:],
+                self.events.take(slice(events, None)),
+                self.labels.take(slice(labels, None)),
+                self.caught_up,
+            ),
+        )
 
     def take(self, records: Rows) -> "Batch":
         """Some of the records, which must keep their order."""

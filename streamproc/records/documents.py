@@ -25,10 +25,7 @@ Parser = Callable[[bytes], Any]
 Parsers = Parser | Mapping[Any, Parser]
 """One for all topics, or one for each."""
 
-MOST_CONTAINERS = 300_000
-"""Objects and lists in one message. Each takes up to a hundred times its size once it is parsed."""
-
-_LARGE = 2 * MOST_CONTAINERS
+_LARGE = 2 * limits.CONTAINERS
 """Bytes, up to which JSON is within every limit that is checked before it is parsed."""
 _OBJECTS = {dict}
 _WORTH_CUTTING = 100
@@ -43,7 +40,7 @@ _TEXT_OR_NO_NUMBER = re.compile(
 
 def parse_json(payload: bytes) -> Any:
     """JSON, with Kafka Connect's decimals read, and with what devices get wrong forgiven."""
-    if len(payload) > _LARGE and payload.count(b"{") + payload.count(b"[") > MOST_CONTAINERS:
+    if len(payload) > _LARGE and payload.count(b"{") + payload.count(b"[") > limits.CONTAINERS:
         raise too_many_containers()
     try:
         return with_numbers(orjson.loads(payload))
@@ -52,7 +49,7 @@ def parse_json(payload: bytes) -> Any:
 
 
 def too_many_containers() -> Unreadable:
-    return Unreadable(f"it has more objects and lists than the limit of {MOST_CONTAINERS:,}")
+    return Unreadable(f"it has more objects and lists than the limit of {limits.CONTAINERS:,}")
 
 
 def _parse_leniently(payload: bytes) -> Any:

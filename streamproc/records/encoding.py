@@ -8,7 +8,7 @@ import orjson
 
 from streamproc.arrays import Array
 from streamproc.records.batch import Coded
-from streamproc.records.predictions import NO_CLASS, Predictions
+from streamproc.records.predictions import Predictions
 
 
 def encode_json(
@@ -31,23 +31,25 @@ def encode_json(
     tail = b'},"model":%b,"labels_learned":' % orjson.dumps(predictions.model)
     end = b',"app":%b}' % orjson.dumps(app)
     values: list[bytes] = []
-    for rows, known in _runs(predictions):
-        probabilities = _numerals(predictions.probabilities[rows, :known])
+    for rows, listed in _runs(predictions):
+        probabilities, known = (
+            _numerals(predictions.probabilities[rows].take(listed, 1)),
+            len(listed),
+        )
         columns: list[Iterable[bytes]] = [repeat(b'{"id":"'), *(head[rows] for head in heads)]
-        for index, name in enumerate(classes[:known]):
+        for index, name in enumerate(map(classes.__getitem__, listed)):
             columns += [repeat((b"," if index else b"") + name + b":"), probabilities[index::known]]
         columns += [repeat(tail), _numerals(predictions.learned[rows]), repeat(end)]
         values += map(b"".join, zip(*columns, strict=False))
     return keys, values
 
 
-def _runs(predictions: Predictions) -> Iterator[tuple[slice, int]]:
-    """The spans of predictions that list the same classes, and how many they list."""
-    known = predictions.known
-    starts = np.flatnonzero(np.diff(known, prepend=NO_CLASS)).tolist()
-    return (
-        (slice(start, end), int(known[start])) for start, end in pairwise([*starts, len(known)])
-    )
+def _runs(predictions: Predictions) -> Iterator[tuple[slice, Sequence[int]]]:
+    """The spans of predictions that list the same classes, and those classes."""
+    listing = predictions.listing
+    starts = np.flatnonzero(np.diff(listing, prepend=-1)).tolist()
+    for start, end in pairwise([*starts, len(listing)]):
+        yield slice(start, end), predictions.listings[listing[start]]
 
 
 def _inside_quotes(texts: Sequence[str], encoded: list[bytes]) -> list[bytes]:

@@ -9,7 +9,7 @@ NO_CLASS = -1
 
 
 class Predictions(NamedTuple):
-    """One model's predictions for a batch. A redelivered or refused event has none."""
+    """One model's predictions for a batch. A redelivered event has none."""
 
     model: str
     classes: Sequence[str]
@@ -18,7 +18,10 @@ class Predictions(NamedTuple):
     label: Int32s
     """An index into `classes`, or `NO_CLASS` before any label has been learned."""
     probabilities: Float32s
-    """A column for each of `classes`, of which a prediction lists only the first `known`."""
-    known: Int32s
+    """A column for each of `classes`."""
+    listing: Int32s
+    """An index into `listings`."""
     learned: Int64s
     """How many labels the model had learned when it predicted."""
+    listings: Sequence[Sequence[int]]
+    """Choices of `classes`. A prediction lists those that its model had then."""

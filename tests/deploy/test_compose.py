@@ -141,7 +141,7 @@ def test_the_stack_comes_up_learns_quietly_and_stops(tmp_path):
             assert is_healthy("worker", (str(PORT), str(port)))
         wait_for(lambda: simulator.status(f"{prometheus.url}/-/ready") == 200)
         learning = (
-            "count by (model) (sum by (model, instance) (streamproc_learned_labels) > 0) == 2"
+            "count by (model) (sum by (model, instance) (streamproc_learned_labels) > 0) == 1"
         )
         wait_for(lambda: len(prometheus.query(learning)) == 3, 180)
         assert prometheus.get("rules")["groups"]

@@ -95,7 +95,7 @@ def test_formatted_cell_is_its_number(read, written, number):
 
 def test_logger_file_with_semicolons_and_a_mark_for_missing(read):
     text = "Date;Time;CO(GT);NOx;state;;,,\n"
-    text += "".join(f"10/03/2004;{h}:00:00;2,{h};-200;{'ab'[h % 2]};;\n" for h in range(10, 20))
+    text += "".join(f"10/03/2004;{h}.00.00;2,{h};-200;{'ab'[h % 2]};;\n" for h in range(10, 20))
     rows, notes = read(text + ";;;;;;\n" * 4, settings={"features": {"missing": -200}})
     assert rows == [{"CO(GT)": float(f"2.{h}"), "label": "ab"[h % 2]} for h in range(10, 20)]
     assert "skipped as empty (4 lines: 12, 13, 14, 15)" in notes

@@ -1,12 +1,14 @@
 from collections import Counter
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from streamproc.arrays import copied
+from streamproc.axes import blank
 from streamproc.join import Join
-from streamproc.join.clock import WINDOW, new_clock, tick
+from streamproc.join.clock import WINDOW, Clock, tick
 from streamproc.join.tables import Arrivals, Bounds
 from streamproc.records.batch import keys_of
 from streamproc.steps import PREDICT
@@ -24,7 +26,7 @@ def label(id, value=0, time=NOW):
     return True, id, value, time
 
 
-def feed(join, records):
+def feed(join, records, caught_up=False):
     """The steps for `records`, as (class or PREDICT, the event's value)."""
 
     def columns(chosen):
@@ -43,6 +45,7 @@ def feed(join, records):
         label_keys,
         label_times,
         labels.astype(np.int32),
+        caught_up,
     )
     steps = join.run(arrivals).steps
     return list(zip(steps.label.tolist(), steps.x[:, 0].tolist(), strict=True))
@@ -102,7 +105,7 @@ def test_every_label_of_a_known_event_has_one_outcome(given_records):
     )
 
 
-@given(records(st.integers(0, 50)), st.integers(1, 30), st.builds(Bounds, *[st.integers(1, 9)] * 5))
+@given(records(st.integers(0, 50)), st.integers(1, 30), st.builds(Bounds, *[st.integers(1, 9)] * 7))
 @settings(max_examples=300)
 def test_under_tight_bounds_batching_and_restoring_change_nothing(given_records, size, bounds):
     whole, cut = Join(bounds), Join(bounds)
@@ -110,8 +113,8 @@ def test_under_tight_bounds_batching_and_restoring_change_nothing(given_records,
     for start in range(0, len(given_records), size):
         steps += feed(cut, given_records[start : start + size])
         assert cut.waiting <= bounds.max_pending
-        state, cut = copied(cut.state()), Join(bounds)
-        cut.restore(state)
+        state, shape, cut = copied(cut.state()), cut.shape, Join(bounds)
+        cut.restore(state, shape)
     assert steps == feed(whole, given_records)
     assert cut.counts() == whole.counts()
     assert_events_reconcile(cut, given_records)
@@ -119,7 +122,7 @@ def test_under_tight_bounds_batching_and_restoring_change_nothing(given_records,
 
 @given(st.lists(st.integers(0, 20), min_size=3, max_size=150))
 def test_the_clock_is_the_highest_running_median(times):
-    clock = new_clock()
+    clock = blank(Clock)
     for time in times:
         tick(clock, time)
     windows = [sorted(times[:stop][-WINDOW:]) for stop in range(3, len(times) + 1)]
@@ -133,15 +136,77 @@ def test_label_before_its_event_is_learned_once():
     assert join.counts()["labels_duplicate"] == 2
 
 
-def test_held_label_lapses_after_ten_minutes():
-    later = [event(index, time=NOW + 600_001) for index in range(5)]
-    assert feed(Join(BOUNDS), [label("a", 1), *later, event("a", 5)])[-1] == (PREDICT, 5)
+@pytest.mark.parametrize("caught_up", [False, True])
+def test_held_label_lapses_after_ten_minutes_but_not_while_its_event_may_be_unread(caught_up):
+    join, later = Join(BOUNDS), [event(index, time=NOW + 600_001) for index in range(5)]
+    feed(join, [label("a", 1), *later], caught_up)
+    assert feed(join, [event("a", 5)]) == [(PREDICT, 5), (1, 5)][: 2 - caught_up]
+    assert join.counts()["labels_discarded"] == caught_up
 
 
-def test_only_the_last_100_000_labels_are_held():
+def test_labels_that_are_far_ahead_on_a_backlog_all_join():
+    join, count = Join(BOUNDS), 250_000
+    feed(join, [label(index, 1, NOW - DAY) for index in range(count)])
+    assert join.label_room() == BOUNDS.max_ahead - count
+    feed(join, [event(index) for index in range(count)])
+    assert (join.counts()["labels_joined"], join.label_room()) == (count, BOUNDS.max_ahead)
+
+
+def test_only_the_last_100_000_labels_are_held_once_the_events_are_read():
     join = Join(BOUNDS)
-    feed(join, [label(index, 1) for index in range(100_001)])
+    feed(join, [label(index, 1) for index in range(100_001)], caught_up=True)
     assert feed(join, [event(0, 5), event(1, 6)]) == [(PREDICT, 5), (PREDICT, 6), (1, 6)]
+    assert join.counts()["labels_discarded"] == 1
+
+
+def test_labels_without_events_do_not_hold_up_the_others_for_ever():
+    join = Join(BOUNDS._replace(max_ahead=100))
+    feed(join, [label(f"stray {index}") for index in range(100)])
+    assert join.label_room() == 0
+    feed(join, [event(index) for index in range(101)])
+    assert join.label_room() == 100
+
+
+def test_150_000_events_and_their_labels_that_come_again_are_known():
+    join, numbers = Join(BOUNDS), range(150_000)
+    feed(join, [record for index in numbers for record in (event(index, 5), label(index))])
+    assert feed(join, [*(event(index, 5) for index in numbers), *map(label, numbers)]) == []
+    assert join.counts()["events_redelivered"] == join.counts()["labels_duplicate"] == 150_000
+    assert feed(join, [event(0, 6)]) == [(PREDICT, 6)]
+
+
+@given(st.integers(1, 40), st.integers(1, 40), st.integers(0, 100))
+def test_exactly_the_stated_number_of_events_is_known_again(remembered, history, age):
+    join = Join(BOUNDS._replace(remembered=remembered, history=history))
+    feed(join, [record for index in range(age + 1) for record in (event(index), label(index))])
+    assert (feed(join, [event(0)]) == []) == (age < remembered + history)
+
+
+def share_joined(join, delays, labelled):
+    """Of the labels that come for the last half of the events."""
+    due = sorted((index + delays[index], index) for index in np.flatnonzero(labelled).tolist())
+    stream = [(index, 0, event(index, index)) for index in range(len(delays))]
+    stream += [(time, 1, label(index)) for time, index in due if time < len(delays)]
+    learned = {
+        value for kind, value in feed(join, [each[2] for each in sorted(stream)]) if kind == 0
+    }
+    return np.mean(
+        [i in learned for time, i in due if len(delays) // 2 <= i and time < len(delays)]
+    )
+
+
+@pytest.mark.parametrize("delay", [100, 1500])
+def test_a_full_join_keeps_the_events_that_labels_come_for(delay):
+    labelled = np.random.default_rng(0).random(30_000) < 0.02
+    join = Join(BOUNDS._replace(max_pending=2000))
+    assert share_joined(join, [delay] * 30_000, labelled) >= 0.99
+
+
+def test_a_full_join_follows_labels_that_begin_to_take_longer():
+    labelled = np.random.default_rng(0).random(120_000) < 0.1
+    for delay, least in ((1500, 0.99), (10_000, 0.15)):
+        join = Join(BOUNDS._replace(max_pending=2000))
+        assert share_joined(join, [100] * 30_000 + [delay] * 90_000, labelled) >= least
 
 
 def test_the_last_100_000_joins_are_remembered():
@@ -202,7 +267,7 @@ def test_every_event_waits_again_once_labels_come_back():
 
 
 def test_memory_stops_growing_when_labels_never_come():
-    join = Join(BOUNDS._replace(max_pending=500, remembered=500))
+    join = Join(BOUNDS._replace(max_pending=500, remembered=500, history=1000))
     sizes = []
     for start in range(0, 20_000, 200):
         feed(join, [event(index) for index in range(start, start + 200)])

@@ -1,7 +1,7 @@
 import time
 from contextlib import closing
 
-from streamproc.join import Join
+from streamproc.join import LARGEST_BATCH, Join
 from streamproc.join.tables import Bounds
 from streamproc.kafka.reading import reader
 from streamproc.kafka.state import journal
@@ -70,7 +70,7 @@ def test_join_that_fills_up_ends_at_the_same_size_however_it_got_there():
             join._reserve(needed, 0, 1)
         return join.slots
 
-    assert {slots(batch) for batch in (700, 1000, 5000, 9000)} == {140_000}
+    assert {slots(batch) for batch in (700, 1000, 5000, 9000)} == {120_000 + LARGEST_BATCH}
 
 
 def test_events_whose_labels_never_come_expire_across_restarts(brokers):

@@ -43,9 +43,9 @@ def test_shelf_holds_what_was_read_and_not_released_in_order(rounds):
         assert np.count_nonzero(shelf.buffer.messages) == len(live)
 
 
-def passed_by(homes, shard, ids, known=("worn",)):
+def passed_by(homes, shard, ids):
     rows = np.arange(len(ids))
-    return homes.of(labels(ids), [rows]).elsewhere(shard, rows, known).tolist()
+    return homes.of(labels(ids), [rows]).elsewhere(shard, rows).tolist()
 
 
 def test_shard_passes_by_only_the_labels_of_events_that_another_alone_took():
@@ -56,12 +56,6 @@ def test_shard_passes_by_only_the_labels_of_events_that_another_alone_took():
     ids = ["mine", "theirs", "both", "yet to come"]
     assert passed_by(homes, 0, ids) == [False, True, False, False]
     assert passed_by(homes, 4095, ids) == [True, False, False, False]
-
-
-def test_label_of_a_new_class_is_offered_to_every_shard():
-    homes = Homes()
-    homes.add(1, keys_of(["theirs"]))
-    assert passed_by(homes, 0, ["theirs"], known=["ok"]) == [False]
 
 
 def test_event_that_the_cache_forgot_keeps_its_label():

@@ -14,11 +14,12 @@ from streamproc.arrays import to_array
 from streamproc.config import Settings
 from streamproc.kafka.state import compact, packing, recovery
 from streamproc.kafka.state.compact import Decoder, Encoder, Processed
-from streamproc.kafka.state.journal import Journal, Kind, Record, batch_content, rules_content
+from streamproc.kafka.state.journal import Journal, Kind, Record, batch_content
 from streamproc.kafka.state.ledger import Ledger
 from streamproc.kafka.topology import Source
 from streamproc.pipeline import Pipeline
 from streamproc.records.batch import Batch
+from streamproc.snapshot import rules_content
 from tests.batches import answers, batch_of, learnable
 
 NUMBERS = st.integers(1 - packing.LARGEST, packing.LARGEST - 1)
@@ -151,7 +152,7 @@ def test_trickle_is_recovered_exactly_and_in_large_batches(monkeypatch):
 def test_entry_of_version_1_is_replayed_and_its_snapshot_is_replaced_at_once(monkeypatch):
     pipeline, _, ledger, records = begun()
     batch = batch_of(list(learnable(0, 100)))
-    content = batch_content(batch, pipeline.process(batch).predictions[0].label)
+    content = batch_content(batch, pipeline.process(batch).served)
     del content["predicted"], content["caught_up"]
     plain = {name: value for name, value in ledger.to_plain().items() if name != "events_first"}
     records.append(

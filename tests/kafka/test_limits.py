@@ -54,14 +54,14 @@ def test_100000_streams_are_predicted(brokers):
     assert len({each["stream"] for each in app.predictions()}) == 100_000
 
 
-def test_an_id_mistaken_for_the_label_is_refused_by_name_and_the_worker_goes_on(brokers):
-    app, count = App(brokers), limits.CLASSES + 3
+def test_an_id_mistaken_for_the_label_is_told_and_the_worker_goes_on(brokers, caplog):
+    app, count = App(brokers), 2100
     app.send(labelled(app, [{"x": 1}] * count, [f"part-{n}" for n in range(count)]))
     app.run()
     assert len(app.predictions()) == count
-    assert len(refused := causes(app)) == 3
-    assert "'part-256' is past the limit of 256 classes" in refused[0]
-    assert "not an ID" in refused[0]
+    assert len(app.stored()[0].pipeline.classes) <= limits.CLASSES
+    assert "labels of new classes were not learned" in caplog.text
+    assert "not IDs or measurements" in caplog.text
 
 
 def test_a_message_at_the_size_limit_is_read_and_a_larger_one_is_kept_whole(brokers):

@@ -15,7 +15,7 @@ PARTITIONS = st.lists(STAMPS, min_size=1, max_size=7)
 
 def lane(partitions, is_exhausted=True, positions=None, size=1):
     rows = [
-        (offset, time, sequence, 0, size * (1 + time % 3), source)
+        (offset, time, sequence, 0, size * (1 + time % 3), source, 0)
         for source, stamps in enumerate(partitions)
         for offset, (time, sequence) in enumerate(stamps)
     ]

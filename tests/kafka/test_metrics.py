@@ -308,7 +308,7 @@ def test_shadow_is_scored_unpublished_then_promoted_with_all_it_learned_then_pau
 
 def test_fields_with_unreadable_values_have_a_bounded_number_of_series():
     counts = Counter({f"f{number}": 2 for number in range(2000)})
-    found = list(samples.unreadable(counts))
+    found = list(samples.by_field("unreadable_values_total", counts))
     assert (len(found), sum(sample.value for sample in found)) == (samples.MOST_FIELDS + 1, 4000)
 
 

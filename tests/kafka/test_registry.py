@@ -66,7 +66,9 @@ def settings(registry, kind, properties=None, **mapping):
 def predict(codecs):
     rows, shares = np.arange(2), np.array([[0, 0], [0.25, 0.75]], np.float32)
     label, known = np.array([-1, 1], np.int32), np.array([0, 2], np.int32)
-    predictions = Predictions("blend", ["ok", "worn"], rows, label, shares, known, rows * 9)
+    predictions = Predictions(
+        "blend", ["ok", "worn"], rows, label, shares, known, rows * 9, [(), (0,), (0, 1)]
+    )
     return codecs.predictions(predictions, ["a", "b"], Coded.of(["s", "s"]))[1]
 
 

@@ -17,7 +17,6 @@ from streamproc.kafka.registry import descriptors
 from streamproc.kafka.registry.avro_data import AvroReader
 from streamproc.kafka.registry.protobuf_data import ProtobufReader
 from streamproc.records.decimals import CONNECT_DECIMAL
-from streamproc.records.documents import MOST_CONTAINERS
 from streamproc.records.values import Unreadable
 
 UUID = "0f8fad5b-d9cb-469f-a165-70867728950e"
@@ -82,7 +81,7 @@ def test_avro_may_be_a_union_of_references_that_share_a_type():
 def test_avro_that_would_exhaust_the_memory_or_the_stack_is_refused():
     schema = {"type": "array", "items": {"type": "record", "name": "R", "fields": []}}
     with pytest.raises(Unreadable, match="limit"):
-        AvroReader([json.dumps(schema)]).read(avro_bytes("long", 2 * MOST_CONTAINERS) + b"\0")
+        AvroReader([json.dumps(schema)]).read(avro_bytes("long", 2 * limits.CONTAINERS) + b"\0")
     chain = {"type": "record", "name": "R", "fields": [{"name": "next", "type": ["null", "R"]}]}
     with pytest.raises(RecursionError):
         AvroReader([json.dumps(chain)]).read(b"\2" * 10**6)

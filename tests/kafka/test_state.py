@@ -100,7 +100,7 @@ def test_state_of_another_layout_halts_its_shard_with_a_way_out(brokers):
     state = app.stored()[0].pipeline.state() | {"ledger": to_array({})}
     del state["join.rows"]
     append_to_state(app, Record(Kind.SNAPSHOT, 9, 0, 1, snapshot.dumps(state)).encode())
-    with pytest.raises(StreamprocError, match=r"not laid out.*release that wrote it.*state reset"):
+    with pytest.raises(StreamprocError, match=r"not laid out.*release that wrote it$"):
         app.run()
 
 

@@ -150,7 +150,84 @@ def test_model_imported_into_a_running_app_keeps_positions_and_waiting_events(br
     app.run()
     assert ids(app) == list(range(121))
     assert by_id(app)[120]["labels_learned"] == 520
-    assert totals(app)["events_read"] == totals(app)["events_predicted"]
+    assert totals(app)["events_read"] == totals(app)["events_predicted"] == 121
+
+
+def test_imported_model_keeps_the_scores_and_tells_of_a_class_it_does_not_know(
+    brokers, tmp_path, caplog
+):
+    app = used(brokers)
+    before = app.stored()[0].pipeline.report()
+    Store(app.settings()).import_(model_file(app, tmp_path))
+    after = app.stored()[0].pipeline.report()
+    assert (after.counts, after.overall, after.coverage) == (before.counts, before.overall, 0.8)
+    app.send([(app.labels, {"id": 99, "label": "HIGH"})])
+    app.run()
+    assert app.stored()[0].pipeline.report().overall["published"].scored == 81
+    assert "the imported models do not know: 'HIGH'" in caplog.text
+
+
+@pytest.mark.parametrize("copartitioned", [False, True])
+def test_resharding_up_and_down_loses_and_repeats_nothing(brokers, copartitioned):
+    app, sent = App(brokers, partitions=6, shards=None, copartitioned=copartitioned), 0
+    for shards in (1, 4, 3, 1):
+        if sent:
+            Store(app.settings()).reshard(shards)
+        app.send(traffic(app, max(sent - 10, 0), sent + 100))  # Ten come again.
+        app.send([(app.labels, {"id": sent + 105, "label": "low"})])
+        app.run()
+        sent += 100
+        counts = totals(app)
+        assert len(app.stored()) == shards
+        assert ids(app) == list(range(sent))
+        assert counts["labels_joined"] == sent - 20
+        assert counts["labels_early"] == sent // 100 - 1
+        assert counts["events_read"] == counts["events_predicted"] + counts["events_redelivered"]
+        scored = [shard.pipeline.report().overall["published"].scored for shard in app.stored()]
+        assert sum(scored) == sent - 20 or copartitioned
+
+
+def test_going_down_the_model_that_has_learned_most_goes_on(brokers):
+    app = App(brokers, partitions=2)
+    records = enumerate(traffic(app, 0, 200))
+    app.send((*record, {"partition": int(number > 50)}) for number, record in records)
+    app.run()
+    learned = [shard.pipeline.models["wait"].learned for shard in app.stored()]
+    Store(app.settings()).reshard(1)
+    del app.overrides["shards"]
+    assert app.stored()[0].pipeline.models["wait"].learned == learned[1] > learned[0]
+
+
+@pytest.mark.parametrize("writes", [0, 1, 2])
+def test_interrupted_resharding_stops_the_workers_until_it_is_run_again(
+    brokers, monkeypatch, writes
+):
+    app, write, done = used(brokers, partitions=2, shards=None), Store._write, []
+
+    def write_and_fail(store, shards):
+        if len(done) < writes:
+            done.append(write(store, shards))
+        if len(done) == writes:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Store, "_write", write_and_fail)
+        with pytest.raises(KeyboardInterrupt):
+            Store(app.settings()).reshard(2)
+    if writes:
+        with pytest.raises(StreamprocError, match="state reshard 2"):
+            app.run()
+    assert "has 2 shard(s)" in state(app, "reshard", 2)
+    app.send(traffic(app, 100, 200))
+    app.run()
+    assert (ids(app), totals(app)["labels_joined"]) == (list(range(200)), 180)
+
+
+def test_resharding_that_would_drop_waiting_events_is_refused(brokers):
+    app = used(brokers, partitions=2, max_pending=16)
+    with pytest.raises(StreamprocError, match=r"would not fit.*nothing was changed"):
+        Store(app.settings()).reshard(1)
+    assert len(app.stored()) == 2
 
 
 def test_retuned_shadow_is_reset_alone(brokers):

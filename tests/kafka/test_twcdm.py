@@ -30,7 +30,7 @@ def message(app, record, named):
 
 @pytest.mark.parametrize("named", [True, False], ids=["stream field", "partition"])
 def test_twcdm_tells_streams_apart_in_one_shard_and_goes_on_after_a_restart(brokers, named):
-    app = App(brokers, partitions=2, model="twcdm")
+    app = App(brokers, 2, shards=None, model="twcdm", features={"stream": "@partition"})
     records, truth = contrary_streams()
     for part in (records[:2555], records[2555:]):
         app.send(message(app, record, named) for record in part)

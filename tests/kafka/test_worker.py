@@ -90,16 +90,6 @@ def test_dead_letter_that_its_topic_cannot_take_whole_is_cut(brokers):
     assert dict(letter.headers())[dead_letters.CUT] == b"500000"
 
 
-def test_topic_that_refuses_every_transaction_is_reported_and_nothing_is_lost(brokers):
-    app = App(brokers)
-    topic = app.settings().dead_letters_topic
-    topics.create(app.admin, topic, 1, {"cleanup.policy": "compact"})  # It needs keys.
-    app.send([(app.features, b"no key"), *traffic(app, 0, 10)])
-    with app.running() as worker:
-        wait_for(lambda: topic in (worker.problem() or ""))
-    assert ids(app) == []
-
-
 def test_readings_from_the_future_expire_nothing_in_an_old_backlog(brokers):
     app = App(brokers, features={"readings": "all", "time": "t"}, label_timeout="1h")
     now = int(time.time() * 1000)

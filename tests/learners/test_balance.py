@@ -42,7 +42,7 @@ def test_a_cut_and_a_restore_change_nothing(cut):
     rows = np.sum(steps.label[:cut] == PREDICT)
     first, second = balancer(), Balancer()
     before = first.run(take(steps, slice(cut)), truth[:rows])
-    second.restore(copied(first.state()))
+    second.restore(copied(first.state()), first.shape)
     after = second.run(take(steps, slice(cut, None)), truth[rows:])
     np.testing.assert_array_equal(np.concatenate([before, after]), balancer().run(steps, truth))
 

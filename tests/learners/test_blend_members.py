@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
+from streamproc.axes import blank, resized
 from streamproc.learners.balance import HORIZON
 from streamproc.learners.blend import bayes, combiner, neighbours, network, trees
 from streamproc.learners.blend.members import HABITS
@@ -20,9 +21,19 @@ LAYOUT = Layout.of(TEXT, 64)
 
 
 def paged(steps):
-    window = Window.empty().grown(LAYOUT)
-    encoder = Encoder.empty(context=True).grown(SHAPE, LAYOUT)
-    return turn(encoder, LAYOUT, window, Waiting.empty().grown(LAYOUT, SHAPE.slots), steps)[0]
+    encoder, window, waiting = (
+        blank(kind, LAYOUT.sizes(SHAPE)) for kind in (Encoder, Window, Waiting)
+    )
+    return turn(encoder, LAYOUT, window, waiting, steps)[0]
+
+
+def sized(member):
+    member = resized(member, {**LAYOUT.sizes(SHAPE), **member.sizes(LAYOUT, CLASSES)})
+    if isinstance(member, network.Network):
+        member.draw_new_weights(0, 0)
+    if isinstance(member, trees.Trees):
+        member.describe(LAYOUT)
+    return member
 
 
 @pytest.fixture(scope="module")
@@ -122,7 +133,7 @@ class PlainNetwork:
 def test_a_network_is_gradient_descent_with_replay(page, name):
     page = page._replace(label=page.label[:400])
     habits = HABITS[name]._replace(decay=0.01, span=100)
-    compiled = network.Network.empty(habits, 0, 0).grown(LAYOUT, SHAPE)
+    compiled = sized(network.Network.empty(habits, 0, 0))
     plain, expected, count = PlainNetwork(compiled), [], 0
     for label in page.label:
         if label == PREDICT:
@@ -134,7 +145,7 @@ def test_a_network_is_gradient_descent_with_replay(page, name):
 
 def test_a_network_stays_finite_at_a_reckless_rate(page):
     habits = HABITS["recent"]._replace(rate=50.0)
-    votes = votes_of(network.Network.empty(habits, 0, 0).grown(LAYOUT, SHAPE), page)
+    votes = votes_of(sized(network.Network.empty(habits, 0, 0)), page)
     np.testing.assert_allclose(votes.sum(axis=1), 1, atol=1e-5)
 
 
@@ -150,7 +161,7 @@ def test_neighbours_vote_like_a_search_of_the_latest_rows(page):
         votes = np.bincount(page.labels[kept[nearest]], weights, CLASSES)
         votes = votes + neighbours.PRIOR_VOTES / CLASSES
         expected.append(votes / votes.sum())
-    compiled = neighbours.Neighbours.empty().grown(LAYOUT, SHAPE)
+    compiled = sized(neighbours.Neighbours.empty())
     np.testing.assert_allclose(votes_of(compiled, page), expected, atol=1e-4)
 
 
@@ -167,12 +178,12 @@ def test_bayes_multiplies_the_shares_of_each_class_that_match(page):
         factors = (matches + bayes.BORROWED * usual) / (rows.sum(axis=0) + bayes.BORROWED)
         odds = (rows.sum(axis=0) + 1e-3) * factors.prod(axis=0)
         expected.append(odds / odds.sum())
-    compiled = bayes.Bayes.empty().grown(LAYOUT, SHAPE)
+    compiled = sized(blank(bayes.Bayes))
     np.testing.assert_allclose(votes_of(compiled, page), expected, atol=1e-4)
 
 
 def test_trees_refit_in_even_slices_and_serve_only_when_done(page):
-    member = trees.Trees.empty().grown(LAYOUT, SHAPE)
+    member = sized(trees.Trees.empty())
     member.review(Window(np.array([1024]), page.rows, page.labels), weight=1.0)
     refit, done = member.booster.refit, [0]
     turn_about = page._replace(label=np.array([PREDICT, 0], np.int32), asked=page.asked[:1])
@@ -186,7 +197,7 @@ def test_trees_refit_in_even_slices_and_serve_only_when_done(page):
 
 @pytest.mark.parametrize(("weight", "refits"), [(0.5, 5), (0.01, 12 // trees.LONGEST_REST)])
 def test_trees_rest_unless_they_earn_weight(page, weight, refits):
-    member = trees.Trees.empty().grown(LAYOUT, SHAPE)
+    member = sized(trees.Trees.empty())
     for intervals in range(2, 14):
         member.review(Window(np.array([intervals * trees.INTERVAL]), *page[-2:]), weight)
     assert member.refits[0] == refits
@@ -218,7 +229,8 @@ def test_the_combiner_is_a_pool_corrected_by_a_kalman_filter(steps, page):
         missed = np.log(1 + 1 / (combiner.FLOOR * share[label])) - terms[:3, label]
         loss += (np.maximum(missed, 0) + combiner.LEAST_LOSS - loss) / combiner.LOSS_HORIZON
         counts = counts * (1 - 1 / HORIZON) + np.eye(CLASSES)[label]
-    compiled, out = combiner.Combiner.empty(3, trend=False).grown(SHAPE), np.empty_like(votes[0])
+    sizes = SHAPE.sizes | combiner.Combiner.sizes(3)
+    compiled, out = resized(combiner.Combiner.empty(3, trend=False), sizes), np.empty_like(votes[0])
     combiner.combine(compiled, steps, np.ones(len(steps.label), np.bool_), votes, out)
     np.testing.assert_allclose(out, expected, atol=2e-3)
     assert compiled.record.weight[0] > compiled.record.weight[1] > 10 * compiled.record.weight[2]

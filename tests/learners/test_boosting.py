@@ -6,7 +6,8 @@ from hypothesis.extra.numpy import arrays
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.tree import DecisionTreeClassifier
 
-from streamproc.arrays import copied, flatten, unflatten
+from streamproc.arrays import copied
+from streamproc.axes import blank, resized, restored, stored
 from streamproc.learners.boosting.booster import Booster, advance, begin_refit, predict
 from streamproc.learners.boosting.growth import Plan
 from streamproc.learners.boosting.tree import Sample, Trees, classify, fit_tree
@@ -14,6 +15,13 @@ from streamproc.learners.boosting.tree import Sample, Trees, classify, fit_tree
 PLAN = Plan(rounds=10, depth=3, bins=64, l2=1.0)
 UNWEIGHTED = np.zeros(0)
 CELLS = st.sampled_from([np.nan, 0.0, 1.0, np.nextafter(1, 2), 2.0, 1e308, -1e308, 5e-324])
+
+
+def new_booster(rows, categorical, classes):
+    booster = blank(Booster, plan=PLAN)
+    booster = resized(booster, booster.sizes(rows, len(categorical), classes))
+    booster.refit.table.categorical[:] = categorical
+    return booster
 
 
 def problem(classes, rows=600, missing=0.0, seed=0):
@@ -28,7 +36,7 @@ def problem(classes, rows=600, missing=0.0, seed=0):
 
 def fitted(x, y, weights=UNWEIGHTED, categorical=None, classes=None):
     flags = np.zeros(x.shape[1], bool) if categorical is None else np.array(categorical)
-    booster = Booster.empty(PLAN, len(y)).grown(flags, classes or y.max() + 1)
+    booster = new_booster(len(y), flags, classes or y.max() + 1)
     begin_refit(booster, x, y, weights, 1)
     advance(booster)
     return booster
@@ -43,7 +51,7 @@ def probabilities(booster, x):
 
 def tree_answers(x, y, queries, categorical=None):
     flags = np.zeros(x.shape[1], bool) if categorical is None else np.array(categorical)
-    trees = Trees.empty(len(y)).grown(2, y.max() + 1)
+    trees = blank(Trees, {"tree": 2, "node": len(y), "class": y.max() + 1})
     fit_tree(trees, 1, Sample(x.T.copy(), flags, y), np.arange(len(y), dtype=np.int32))
     return np.array([classify(trees, 1, row) for row in queries])
 
@@ -92,12 +100,12 @@ def test_refit_is_spread_evenly_and_takes_over_at_its_last_step():
 @pytest.mark.parametrize("stop", [0, 1, 9])
 def test_half_done_refit_survives_a_restore_and_a_new_feature_and_class(stop):
     x, y = problem(3)
-    booster = Booster.empty(PLAN, len(y)).grown(np.zeros(4, bool), 3)
+    booster = new_booster(len(y), np.zeros(4, bool), 3)
     begin_refit(booster, x, y, UNWEIGHTED, 20)
     for _ in range(stop):
         advance(booster)
-    booster = unflatten(Booster.empty(PLAN, len(y)), copied(flatten(booster)))
-    booster = booster.grown(np.zeros(5, bool), 4)
+    booster = restored(blank(Booster, plan=PLAN), copied(stored(booster)))
+    booster = resized(booster, booster.sizes(len(y), 5, 4))
     for _ in range(20 - stop):
         advance(booster)
     np.testing.assert_array_equal(probabilities(booster, x)[:, :3], probabilities(fitted(x, y), x))
@@ -128,7 +136,7 @@ def test_tree_gives_scikit_learns_answers_where_no_splits_tie():
 @pytest.mark.parametrize("seed", range(5))
 def test_tree_first_splits_where_scikit_learn_does(seed):
     x, y = problem(3, rows=150, missing=0.1, seed=seed)
-    trees = Trees.empty(150).grown(1, 3)
+    trees = blank(Trees, {"tree": 1, "node": 150, "class": 3})
     fit_tree(trees, 0, Sample(x.T.copy(), np.zeros(4, bool), y), np.arange(150, dtype=np.int32))
     reference = DecisionTreeClassifier(max_depth=1).fit(x, y).tree_
     assert trees.splits.feature[0, 0] == reference.feature[0]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from streamproc import learners
 from streamproc.arrays import copied
-from streamproc.steps import PREDICT, Shape
+from streamproc.steps import PREDICT, Kept, Shape
 from tests.learners.steps import accuracy, blobs, delayed, drive, take
 
 PLUGINS = {
@@ -82,9 +82,9 @@ def test_restored_state_goes_on_bit_for_bit(name, steps, expected):
     edges = [0, 1, 7, *np.linspace(150, len(steps.label), 9).astype(int)]
     learner, answers = new(name), []
     for start, stop in pairwise(edges):
-        state = copied(learner.state())
+        state, shape = copied(learner.state()), learner.shape
         learner = learners.create(name, PLUGINS.get(name), seed=2)
-        learner.restore(state)
+        learner.restore(state, shape)
         answers.append(drive(learner, steps, start=start, stop=stop, categorical=TEXT))
     np.testing.assert_array_equal(np.concatenate(answers), expected)
 
@@ -98,6 +98,40 @@ def test_later_rows_and_unreleased_labels_change_no_earlier_prediction(name, ste
     earlier = np.sum(label[:cut] == PREDICT)
     np.testing.assert_array_equal(answers[:earlier], expected[:earlier])
     assert not np.array_equal(answers[earlier:], expected[earlier:])
+
+
+def test_narrowing_forgets_junk_and_keeps_what_was_learned(name):
+    """Junk columns, classes, streams and slots lie between the real ones."""
+    rows = 600 if name in PLUGINS else 2500
+    x, y = blobs(rows + 200, width=3, classes=3, spread=0.7)
+    x[:, 2] = y % 2
+    wide, junk = np.full((rows, 7), np.nan), np.arange(rows) % 50 == 20
+    wide[:, [1, 3, 6]] = x[:rows]
+    wide[np.ix_(junk, [0, 2, 4, 5])] = 1
+    steps = delayed(
+        wide, np.where(junk, 1 + np.arange(rows) // 50 % 2 * 2, 2 * y[:rows]), streams=2
+    )
+    learner = new(name)
+    learner.grow(Shape(np.isin(np.arange(7), (2, 6)), 5, 4, 102))
+    learner.run(steps._replace(stream=1 + 2 * steps.stream, slot=2 * steps.slot))
+    learner.narrow(Kept(*map(np.array, ([1, 3, 6], [0, 2, 4], [1, 3], range(0, 102, 2)))))
+
+    state, shape, learner = copied(learner.state()), learner.shape, new(name)
+    learner.restore(state, shape)
+    assert shape[1:] == (3, 2, 51)
+    later = delayed(x[rows:], y[rows:], warmup=0, streams=2)
+    clean = new(name)
+    drive(clean, delayed(x[:rows], y[:rows], streams=2), categorical=TEXT)
+    narrowed, expected = (
+        accuracy(each.run(later)[:50], y[rows:][:50]) for each in (learner, clean)
+    )
+    assert narrowed > max(expected - 0.05, 0.8)
+
+
+def test_footprint_is_no_less_than_the_state(built_in):
+    learner = new(built_in)
+    drive(learner, messy(600), categorical=TEXT)
+    assert size(learner) <= learner.footprint(learner.shape)
 
 
 def test_built_in_state_is_plain_numbers(built_in):

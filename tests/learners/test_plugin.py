@@ -19,7 +19,7 @@ from streamproc.errors import StreamprocError
 from streamproc.learners.miplosc.learner import MiploscOptions
 from streamproc.learners.plugin.learner import PluginOptions
 from streamproc.pipeline import Pipeline
-from streamproc.steps import PREDICT
+from streamproc.steps import NOTHING, PREDICT
 from streamproc.warming import warm_up
 from testbed import manual
 from tests.batches import answers, learnable
@@ -171,7 +171,7 @@ def test_a_model_that_cannot_take_the_data_says_what_to_do(options, message):
 def test_a_pickle_that_no_longer_loads_names_the_way_out():
     gone = np.frombuffer(b"cmy_models\nRenamed\n.", np.uint8)
     with pytest.raises(StreamprocError, match=r"cannot be loaded.*Install the version"):
-        new(**TREE).restore(new(**TREE).state() | {"classifier.pickle": gone})
+        new(**TREE).restore(new(**TREE).state() | {"classifier.pickle": gone}, NOTHING)
 
 
 def test_nothing_is_unpickled_without_a_verified_signature(monkeypatch):

@@ -4,14 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
+from streamproc.axes import blank
 from streamproc.learners.scaling import FENCE, Scaler, observe, standardise
-from streamproc.steps import Shape
 
 
 def scaled(x, streams=1):
     """Each row as it was filled and as it was standardised, on arrival."""
     x = np.array(x, float).reshape(len(x), -1)
-    scaler = Scaler.empty().grown(Shape(np.zeros(x.shape[1], np.bool_), 0, streams, 0))
+    scaler = blank(Scaler, {"column": x.shape[1], "stream": streams})
     filled, z = np.zeros_like(x), np.zeros(x.shape, np.float32)
     for row in range(len(x)):
         observe(scaler, row % streams, x[row], filled[row])

@@ -7,6 +7,7 @@ from sklearn.tree import DecisionTreeClassifier
 from benchmarks.twcdm import reference, region
 from streamproc import learners
 from streamproc.arrays import copied
+from streamproc.axes import blank
 from streamproc.errors import StreamprocError
 from streamproc.learners.twcdm.warping import Warping, drift_region
 from streamproc.steps import Shape
@@ -43,13 +44,13 @@ def two_streams(count=3000):
 def test_drift_region_is_the_one_on_dtaidistances_path(seed, length):
     own, other = np.random.default_rng(seed).random((2, length), np.float32)
     found = np.zeros(length, np.int32)
-    size = drift_region(Warping.empty(length), own, other, found)
+    size = drift_region(blank(Warping, {"point": length}), own, other, found)
     assert found[:size][::-1].tolist() == region(own.astype(float), other.astype(float))
 
 
 def test_equal_curves_have_no_drift_region():
     curve = np.ones(100, np.float32)
-    assert drift_region(Warping.empty(100), curve, curve, np.zeros(100, np.int32)) == 0
+    assert drift_region(blank(Warping, {"point": 100}), curve, curve, np.zeros(100, np.int32)) == 0
 
 
 def test_it_is_as_accurate_as_the_same_method_on_scikit_learn():
@@ -184,7 +185,7 @@ def test_seats_lost_to_new_features_change_nothing_across_cuts_and_a_restore(mon
     answers = [drive(first, steps, stop=4000)]
     assert figures(first)["seated_streams"] == 6
     answers.append(drive(first, steps, start=4000, stop=4500, reserve=50))
-    second.restore(copied(first.state()))
+    second.restore(copied(first.state()), first.shape)
     answers.append(drive(second, steps, start=4500, cuts=[7000]))
     np.testing.assert_array_equal(np.concatenate(answers), expected)
     assert figures(second)["seated_streams"] == 3
@@ -207,8 +208,8 @@ def test_state_saved_at_any_step_of_a_refit_goes_on_alike():
     learner = learners.create("twcdm")
     answers = [drive(learner, steps, stop=1195)]
     for start, stop in [*((step, step + 1) for step in range(1195, 1215)), (1215, None)]:
-        state, learner = copied(learner.state()), learners.create("twcdm")
-        learner.restore(state)
+        state, shape, learner = copied(learner.state()), learner.shape, learners.create("twcdm")
+        learner.restore(state, shape)
         answers.append(drive(learner, steps, start=start, stop=stop))
     np.testing.assert_array_equal(np.concatenate(answers), expected)
 

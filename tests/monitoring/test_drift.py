@@ -97,7 +97,8 @@ def incidents_among_mistakes(chances):
     """How many open, for labels whose predictions were wrong with these chances."""
     wrong = (np.random.default_rng(0).random(len(chances)) < chances).astype(np.int32)
     watch, zeros = drift.Drift(), 0 * wrong
-    watch.grow(Shape(np.zeros(0, bool), 1, 1, 1), classes=1)
+    watch.labels = 1
+    watch.grow(Shape(np.zeros(0, bool), 1, 1, 1))
     steps = Steps(zeros, zeros, zeros, np.zeros((len(wrong), 0)))
     verdicts = Verdicts(zeros, wrong, zeros, zeros.astype(np.int64))
     watch.run(steps, verdicts, drift.Naming(["s"], ["ok"], []))

@@ -26,7 +26,8 @@ def scored(scores, confidence, is_right, delay):
         predictors=np.array([FIRST_MODEL]),
         codes=np.array([0, 1, NO_CLASS], np.int32),
     )
-    scores.grow(Shape(np.zeros(0, bool), 2, 1, size), classes=2, models=1)
+    scores.labels, scores.models = 2, 1
+    scores.grow(Shape(np.zeros(0, bool), 2, 1, size))
     scores.run(steps, np.zeros(len(slots), np.int64), np.zeros(len(slots), bool), said)
 
 

@@ -1,5 +1,6 @@
 import numpy as np
 
+from streamproc.axes import blank
 from streamproc.monitoring.regions import Trails, note_verdict
 
 LABELS, ONSET = 1003, 780
@@ -9,7 +10,7 @@ def regions(usual, later):
     """The first stream's, in 20 runs. Each stream's rate of mistakes changes at label `ONSET`."""
     generator, found = np.random.default_rng(0), []
     for _ in range(20):
-        trails = Trails.empty().resized(len(usual))
+        trails = blank(Trails, {"row": len(usual)})
         for time in range(LABELS):
             for row, chance in enumerate(usual if time < ONSET else later):
                 note_verdict(trails, row, generator.random() < chance, time)

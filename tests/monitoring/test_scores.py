@@ -10,6 +10,7 @@ from streamproc.config import Settings
 from streamproc.monitoring.report import LAST_LABEL, MAJORITY, PUBLISHED, combined
 from streamproc.pipeline import Pipeline
 from streamproc.rules import Rules
+from streamproc.state.reset import reset_all
 from tests.batches import answers, batch_of, learnable
 
 
@@ -138,7 +139,7 @@ def test_new_shadow_is_scored_only_on_events_that_came_while_it_ran():
 def test_reset_of_the_models_forgets_their_scores_but_not_those_of_what_was_published():
     model = pipeline()
     answers(model, learnable(0, 100))
-    model.reset_models(rules(model="wait-osc"))
+    model = reset_all(model, rules(model="wait-osc"))
     answers(model, learnable(100, 200))
     scored = {name: score.scored for name, score in model.report().overall.items()}
     assert (scored[PUBLISHED], scored["model:wait-osc"]) == (180, 80)

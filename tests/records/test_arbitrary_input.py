@@ -122,8 +122,8 @@ def test_nothing_raises_and_every_record_ends_in_exactly_one_outcome(config, rou
         )
         for prediction in map(json.loads, published):
             assert all(0 <= share <= 1 for share in prediction["probabilities"].values())
-        seen["events"] += len(events.ids) - len(outcome.refused_events)
-        seen["labels"] += len(labels.ids) - len(outcome.refused_labels)
+        seen["events"] += len(events.ids)
+        seen["labels"] += len(labels.ids)
         seen["published"] += len(published)
 
     counts = pipeline.join.counts()

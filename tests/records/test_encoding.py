@@ -23,7 +23,16 @@ def test_any_text_stays_text_and_only_known_classes_are_listed(classes, rows, mo
     event = np.flatnonzero([row[3] for row in rows])
     known = np.array([row[2] for row in rows], np.int32)[event]
     probabilities = np.random.default_rng(0).random((len(event), 3), np.float32)
-    predictions = Predictions(model, classes, event, known - 1, probabilities, known, event * 10)
+    predictions = Predictions(
+        model,
+        classes,
+        event,
+        known - 1,
+        probabilities,
+        known,
+        event * 10,
+        [range(n) for n in range(len(classes) + 1)],
+    )
 
     keys, values = encode_json(predictions, ids, Coded.of(streams), app)
 

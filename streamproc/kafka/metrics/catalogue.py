@@ -19,7 +19,11 @@ HELP = {
     "labels_total": "Labels read, by what became of them. The rest have not found their event.",
     "records_lost_total": "Records that Kafka deleted before they were read.",
     "unreadable_values_total": "Texts in a numeric field, which were taken as missing.",
+    "error_codes_total": "Readings that were recognised as error codes, and taken as missing.",
+    "names_passed_over_total": "Values of new fields, and labels of new classes, left unlearned.",
+    "names_retired_total": "Fields, classes and streams that fell out of use.",
     # The join
+    "discarded_labels_total": "Held labels whose event did not come, other shards' included.",
     "waiting_events": "Predicted events that wait for their label.",
     "waits_ended_total": "Predicted events that no longer wait, by why not.",
     "id_collisions_total": "Events with the ID of one that still had no label, and other values.",
@@ -39,7 +43,7 @@ HELP = {
     "estimated_predictions": "Published predictions that the accuracy estimate covers.",
     "estimated_correct_predictions": "How many of those were expected to be right.",
     # Models
-    "model_info": "1 for each running model.",
+    "model_info": "1 for each running model, and each shadow that has failed.",
     "learned_labels": "Labels that a model has learned.",
     "learning_paused": "1 if labels are scored but not learned.",
     "balancing": "1 if predictions aim at balanced accuracy.",

@@ -15,7 +15,8 @@ OTHER_FIELDS = "(other)"
 
 def of_shard(shard: Shard, report: Report) -> Iterator[Sample]:
     yield from _records(shard.ledger.counts, report.counts)
-    yield from unreadable(shard.pipeline.vocabulary.unreadable)
+    yield from by_field("unreadable_values_total", shard.pipeline.vocabulary.unreadable)
+    yield from _names(shard.pipeline)
     yield from _join(report)
     yield Sample("label_delay_near_zero", shard.pipeline.labels_come_at_once)
     yield from _scores(report)
@@ -68,12 +69,27 @@ def _records(ledger: Mapping[str, int], join: Mapping[str, int]) -> Iterator[Sam
     yield from _each("records_lost_total", "input", lost)
 
 
-def unreadable(by_field: Counter[str]) -> Iterator[Sample]:
+def by_field(name: str, counts: Counter[str]) -> Iterator[Sample]:
     """The fields that were first, not worst, so that no count moves from one series to another."""
-    named = dict(list(by_field.items())[:MOST_FIELDS])
-    others = by_field.total() - sum(named.values())
+    named = dict(list(counts.items())[:MOST_FIELDS])
+    others = counts.total() - sum(named.values())
     others += named.pop(OTHER_FIELDS, 0)
-    return _each("unreadable_values_total", "field", named | {OTHER_FIELDS: others})
+    return _each(name, "field", named | {OTHER_FIELDS: others})
+
+
+def _names(pipeline: Pipeline) -> Iterator[Sample]:
+    masked = zip(
+        pipeline.vocabulary.columns, pipeline.error_codes.arrays.masked.tolist(), strict=True
+    )
+    yield from by_field("error_codes_total", Counter({each.field: n for each, n in masked if n}))
+    yield from _each(
+        "names_passed_over_total", "kind", {"fields": 0, "classes": 0} | pipeline.upkeep.passed_over
+    )
+    yield from _each(
+        "names_retired_total",
+        "kind",
+        {"fields": 0, "classes": 0, "streams": 0} | pipeline.upkeep.retired,
+    )
 
 
 def _join(report: Report) -> Iterator[Sample]:
@@ -82,6 +98,7 @@ def _join(report: Report) -> Iterator[Sample]:
     yield from _each("waits_ended_total", "outcome", ended)
     yield Sample("waiting_events", counts["events_waiting"])
     yield Sample("id_collisions_total", counts["id_collisions"])
+    yield Sample("discarded_labels_total", counts["labels_discarded"])
     yield Sample("early_labels_total", counts["labels_early"])
     yield Sample("label_delay_seconds", report.label_delay)
     yield from _if_defined("label_coverage_ratio", report.coverage, {})
@@ -107,7 +124,10 @@ def _scores(report: Report) -> Iterator[Sample]:
 def of_models(pipeline: Pipeline) -> Iterator[Sample]:
     yield Sample("learning_paused", pipeline.rules.pause_learning)
     yield Sample("balancing", pipeline.rules.balance)
-    for index, name in enumerate(pipeline.rules.running):
+    yield from (
+        Sample("model_info", 1, {"model": name, "role": "failed"}) for name in pipeline.failed
+    )
+    for index, name in enumerate(pipeline.running):
         model = pipeline.models[name]
         yield Sample("model_info", 1, {"model": name, "role": "shadow" if index else "published"})
         yield Sample("learned_labels", model.learned, {"model": name})

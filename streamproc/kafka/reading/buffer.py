@@ -105,6 +105,7 @@ def buffered(messages: Sequence[Message], numbers: Mapping[Source, int]) -> Buff
     rows["size"] = _column(len, messages) + OBJECT_BYTES
     rows["source"] = _sources(messages, numbers)
     rows["sequence"] = _sequences(messages)
+    rows["key"] = _ranks(messages) if len(numbers) > 1 else 0
     rows["read_at"] = now
     times = _column(itemgetter(1), list(map(Message.timestamp, messages)))
     # A timestamp from the future is wrong. Its record goes at once, rather than block the rest.
@@ -149,6 +150,14 @@ def _sources(messages: Sequence[Message], numbers: Mapping[Source, int]) -> Int6
     sources = zip(map(Message.topic, messages), map(Message.partition, messages), strict=True)
     lookup: Any = numbers.__getitem__
     return np.fromiter(map(lookup, sources), np.int64, len(messages))
+
+
+def _ranks(messages: Sequence[Message]) -> Int64s:
+    """Each key's length and last bytes, as a number that puts `e9` before `e10`."""
+    keys = [key or b"" for key in map(Message.key, messages)]
+    ends = np.array([key[-7:] for key in keys], "S8").view(">u8") >> np.uint64(8)
+    ranks: Int64s = np.minimum(_column(len, keys), 127) << 56 | ends.astype(np.int64)
+    return ranks
 
 
 def _sequences(messages: Sequence[Message]) -> Array:

@@ -4,7 +4,7 @@ Every shard is offered every label, and holds those that it cannot join in case 
 yet to come. That would cost each label as much again for every shard in the worker.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -25,10 +25,11 @@ class Homes:
     def __init__(self) -> None:
         self._cells = np.zeros(int(_CELLS), np.uint64)
 
-    def add(self, shard: int, keys: UInt64s) -> None:
+    def add(self, shard: int, keys: UInt64s, is_old: Bools | bool = False) -> None:
+        """An ID that `is_old` may have come before a resharding, and wait in another shard."""
         cells, found = self._find(keys)
         # An ID that has turned up in two shards is at home in both.
-        is_shared = (found <= _SHARD_MASK) & (found != shard + 1)
+        is_shared = (found <= _SHARD_MASK) & (found != shard + 1) | is_old
         home = np.where(is_shared, _ANYWHERE, shard + 1).astype(np.uint64)
         self._cells[cells] = keys[:, 0] & ~_SHARD_MASK | home
 
@@ -41,7 +42,7 @@ class Homes:
         _, found = self._find(labels.keys.take(rows, axis=0))
         homes = np.zeros(len(labels.rows), np.int16)
         homes[rows] = np.where(found <= _SHARD_MASK, found, _ANYWHERE)
-        return Addresses(homes, set(labels.classes[rows].tolist()) - {None})
+        return Addresses(homes)
 
     def _find(self, keys: UInt64s) -> tuple[Int64s, UInt64s]:
         """Each key's cell, and a value that is within `_SHARD_MASK` only if the cell is its own."""
@@ -52,15 +53,11 @@ class Homes:
 class Addresses:
     """The homes of one round's labels."""
 
-    def __init__(self, homes: Array, classes: set[str]) -> None:
-        self._homes, self._classes = homes, classes
+    def __init__(self, homes: Array) -> None:
+        self._homes = homes
 
-    def elsewhere(self, shard: int, rows: Int64s, known: Collection[str]) -> Bools:
-        """Which of `rows` the shard may pass by, given the classes that it has met.
-
-        It passes none while a class is new to it, so that all shards agree on which classes fit
-        their limit.
-        """
+    def elsewhere(self, shard: int, rows: Int64s) -> Bools:
+        """Which of `rows` the shard may pass by."""
         homes = self._homes[rows]
         is_elsewhere: Bools = (homes != _ANYWHERE) & (homes != shard + 1)
-        return is_elsewhere & self._classes.issubset(known)
+        return is_elsewhere

@@ -19,6 +19,7 @@ ROW = np.dtype(
         ("read_at", "f8"),
         ("size", "i4"),
         ("source", "i4"),
+        ("key", "i8"),
     ]
 )
 NOT_READ = -1
@@ -34,6 +35,8 @@ LOOKAHEAD_BYTES = 2**20
 UNLIMITED = 2**62
 
 _MOST_BYTES = 8 * 2**20
+_RISING = 5
+"""Keys that rise so many times in a row are taken for a counter's."""
 _STARVED, _DONE = -2, -1
 _NEVER = np.iinfo(np.int64).max
 
@@ -78,6 +81,8 @@ class _Heads(NamedTuple):
     """Their bytes, from `stop` on."""
     time: Int64s
     sequence: Int64s
+    key: Int64s
+    """Its key as a number if the keys count up, or else 0."""
     tied: Int64s
     """How many of them are due at the same moment."""
     offset: Int64s
@@ -184,7 +189,7 @@ def _advance(lane: Lane, heads: _Heads, source: int) -> bool:
     """Make the next message the partition's head. False if more must be read first."""
     start, end = heads.stop[source], lane.bounds[source + 1]
     heads.time[source] = heads.sequence[source] = _NEVER
-    heads.tied[source] = heads.offset[source] = 0
+    heads.key[source] = heads.tied[source] = heads.offset[source] = 0
     if lane.positions[source] == NOT_READ:
         return True
     if start == end:
@@ -210,8 +215,17 @@ def _advance(lane: Lane, heads: _Heads, source: int) -> bool:
     heads.start[source], heads.stop[source] = start, stop
     heads.far[source], heads.size[source] = far, size
     heads.time[source], heads.sequence[source] = due
+    heads.key[source] = _counted_key(lane, start, min(start + 1 + _RISING, far))
     heads.tied[source], heads.offset[source] = _tied(lane, stop, far, due), _offset(lane, start)
     return True
+
+
+@kernel
+def _counted_key(lane: Lane, start: int, stop: int) -> int:
+    for place in range(start + 1, stop):
+        if lane.rows[lane.order[place]]["key"] <= lane.rows[lane.order[place - 1]]["key"]:
+            return 0
+    return int(lane.rows[lane.order[start]]["key"])
 
 
 @kernel
@@ -272,12 +286,19 @@ def _earlier(heads: _Heads, node: int) -> int:
 
 
 @kernel
-def _tiebreak(heads: _Heads, source: int) -> tuple[int, int, int, int]:
+def _tiebreak(heads: _Heads, source: int) -> tuple[int, int, int, int, int]:
     """A producer stamps many records with one millisecond, and spreads them over the partitions.
 
-    Taking from the partition that has most of them left interleaves them much as they were sent.
+    Keys that count up give their order exactly. Otherwise, taking from the partition that has most
+    of them left interleaves them much as they were sent.
     """
-    return heads.sequence[source], -heads.tied[source], heads.offset[source], source
+    return (
+        heads.sequence[source],
+        heads.key[source],
+        -heads.tied[source],
+        heads.offset[source],
+        source,
+    )
 
 
 @kernel

@@ -15,8 +15,9 @@ from typing import Any
 import fastavro
 from fastavro.read import LOGICAL_READERS
 
+from streamproc import limits
 from streamproc.records.decimals import CONNECT_DECIMAL, VARIABLE_SCALE, Converter, decimal
-from streamproc.records.documents import MOST_CONTAINERS, too_many_containers
+from streamproc.records.documents import too_many_containers
 
 _OURS = "streamproc"
 _CONTAINERS = ("record", "array", "map")
@@ -70,7 +71,7 @@ class AvroReader:
 
     def _counted(self, container: Any) -> Any:
         self._containers += 1
-        if self._containers > MOST_CONTAINERS:
+        if self._containers > limits.CONTAINERS:
             raise too_many_containers()
         return container
 

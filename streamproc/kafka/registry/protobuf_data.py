@@ -17,7 +17,7 @@ from google.protobuf.message_factory import GetMessageClass
 from streamproc import limits
 from streamproc.records.budget import OBJECT_BYTES
 from streamproc.records.decimals import VARIABLE_SCALE, Converter, decimal
-from streamproc.records.documents import MOST_CONTAINERS, too_many_containers
+from streamproc.records.documents import too_many_containers
 
 
 class _Plan(NamedTuple):
@@ -46,7 +46,7 @@ class ProtobufReader:
 
     def _count(self, containers: float) -> None:
         self._containers += containers
-        if self._containers > MOST_CONTAINERS:
+        if self._containers > limits.CONTAINERS:
             raise too_many_containers()
 
     def _new_converter(self, kind: Any) -> Converter:

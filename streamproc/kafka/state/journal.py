@@ -38,7 +38,7 @@ from streamproc.kafka.state.compact import Processed
 from streamproc.kafka.state.ledger import Ledger
 from streamproc.pipeline import Pipeline
 from streamproc.records.batch import ABSENT, Batch, Coded, Events, Labels
-from streamproc.rules import Rules
+from streamproc.state import version_1
 
 CHUNK_BYTES = 2**19
 LEAST_JOURNAL_BYTES = 4 * 2**20
@@ -98,7 +98,7 @@ class Record(NamedTuple):
             # A later format may be checked in another way; but text is no format of ours.
             if value[:1] < b"\t":
                 snapshot.check_version(int.from_bytes(value[:1]))
-            raise snapshot.Unusable("it is damaged: a record's checksum does not match")
+            raise snapshot.Damaged("it is damaged: a record's checksum does not match")
         version, kind, sequence, chunk, chunks = _HEADER.unpack_from(value)
         snapshot.check_version(version)
         return cls(kind, sequence, chunk, chunks, bytes(body[_HEADER.size :]))
@@ -191,10 +191,6 @@ def warm_up() -> None:
     packing.unpack(packing.pack([np.zeros(0, np.int64)], raw=0), columns=1, raw=0)
 
 
-def rules_content(rules: Rules) -> State:
-    return {"about": to_array({"rules": rules.model_dump()})}
-
-
 def batch_content(batch: Batch, served: Int32s, rows: Int64s | None = None) -> State:
     """`served` are the published labels, for these `rows` of the events or else for the first."""
     events = batch.events
@@ -214,16 +210,13 @@ def batch_content(batch: Batch, served: Int32s, rows: Int64s | None = None) -> S
 def replay(content: Mapping[str, Array], pipeline: Pipeline) -> None:
     """Do again what an entry records."""
     if "about" in content:
-        pipeline.configure(Rules.model_validate(from_array(content["about"])["rules"]))
+        pipeline.configure(snapshot.rules_in(content))
         return
-    batch, served, _ = _processed(content if "caught_up" in content else _from_version_1(content))
+    if "caught_up" not in content:
+        content = version_1.entry(content, pipeline.vocabulary.labels.codes)
+        pipeline.upkeep.postpone(len(content["is_label"]), pipeline.shape)
+    batch, served, _ = _processed(content)
     pipeline.process(batch, served)
-
-
-def _from_version_1(content: Mapping[str, Array]) -> State:
-    """It does not say whether events were left unread, so its batches age no label."""
-    predicted = np.arange(len(content["events.times"])) < len(content["served"])
-    return {**content, "predicted": predicted, "caught_up": np.array([False])}
 
 
 def _processed(content: Mapping[str, Array]) -> Processed:

@@ -47,6 +47,12 @@ class Ledger:
         self.topic_ids = self.topic_ids | topic_ids | ours | theirs
         return replaced
 
+    def is_of(self, topic_ids: dict[str, str]) -> bool:
+        """Whether its positions were taken in topics with these names and IDs."""
+        theirs = {name: topic_ids[name] for name in self.topic_ids if name in topic_ids}
+        is_named = bool(theirs) and theirs.keys() == self.topic_ids.keys()
+        return is_named and _known(theirs) == _known(self.topic_ids)
+
     def to_plain(self) -> dict[str, Any]:
         positions = [[*source, offset] for source, offset in self.positions.items()]
         return {**vars(self), "positions": positions}

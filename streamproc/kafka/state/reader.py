@@ -9,14 +9,12 @@ from typing import Any
 from confluent_kafka import Consumer, IsolationLevel, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
-from streamproc import snapshot
 from streamproc.config import Settings
-from streamproc.errors import StreamprocError
 from streamproc.kafka.clients import client_config
 from streamproc.kafka.state.journal import Kind, Record
 from streamproc.kafka.topology import Source
 from streamproc.kafka.transactions import COMMITTED_BY_US
-from streamproc.snapshot import Unusable
+from streamproc.snapshot import Damaged
 
 _PATIENCE = 5.0
 _MOST_SILENCE = 20.0
@@ -24,10 +22,6 @@ _MOST_SILENCE = 20.0
 
 class Cancelled(Exception):
     """The shard has gone to another worker."""
-
-
-class NewerState(StreamprocError):
-    """The state is from a later release. A worker of that release can run it."""
 
 
 class StateReader:
@@ -64,7 +58,7 @@ class StateReader:
         self.start = _offset(self._admin, TopicPartition(*self._source), OffsetSpec.earliest)
         self._end = end_offset(self._admin, *self._source)
         if committed[0].offset > self._end:
-            raise Unusable("it is damaged: Kafka has lost its last records")
+            raise Damaged("it is damaged: Kafka has lost its last records")
         self.has_run = self.start > 0 or any(each.metadata == COMMITTED_BY_US for each in committed)
         # Unless the client knows the leader, assigning stalls.
         self._consumer.list_topics(self._source.topic, _PATIENCE)
@@ -96,22 +90,11 @@ class StateReader:
             if error and error.code() != KafkaError._PARTITION_EOF:
                 raise KafkaException(error)
             if not error:
-                yield offset, self._decode(message.value() or b"")
+                yield offset, Record.decode(message.value() or b"")
             elif offset >= self._end:
                 return
             heard_at = time.monotonic()
         raise Cancelled
-
-    def _decode(self, value: bytes) -> Record:
-        try:
-            return Record.decode(value)
-        except Unusable as cause:
-            if not bytes([snapshot.VERSION]) < value[:1] < b"\t":
-                raise
-            topic, shard = self._source
-            raise NewerState(
-                f"the state of shard {shard} in topic {topic!r} cannot be used: {cause}"
-            ) from None
 
 
 def end_offset(admin: AdminClient, topic: str, shard: int) -> int:

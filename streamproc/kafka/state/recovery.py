@@ -16,7 +16,7 @@ from pydantic import SecretStr
 from streamproc import snapshot
 from streamproc.arrays import from_array
 from streamproc.config import Settings
-from streamproc.errors import StreamprocError, Unavailable
+from streamproc.errors import IncompatibleSettings, StreamprocError, Unavailable
 from streamproc.kafka.clients import is_denied
 from streamproc.kafka.state import compact
 from streamproc.kafka.state.journal import Journal, Kind, Record, batch_content, replay
@@ -24,7 +24,7 @@ from streamproc.kafka.state.ledger import Ledger
 from streamproc.kafka.state.reader import Cancelled, StateReader
 from streamproc.kafka.topology import Source
 from streamproc.pipeline import Pipeline
-from streamproc.snapshot import Unusable
+from streamproc.snapshot import Damaged, Unusable
 
 _JOINED_BYTES = 2**18
 """Compact entries are replayed together, up to this size."""
@@ -49,15 +49,20 @@ def recover(
             stored = _latest(reader, settings.signing_key)
         return stored.rebuild(cancel) if stored else None
     except Unusable as cause:
-        raise StreamprocError(
-            f"the state of shard {shard} in topic {settings.state_topic!r} cannot be used: "
-            f"{cause}. To replace it, stop the workers and run `streamproc state reset`; then "
-            "`streamproc state import` loads a backup"
-        ) from None
+        text = (
+            f"the state of shard {shard} in topic {settings.state_topic!r} cannot be used: {cause}"
+        )
+        if isinstance(cause, Damaged):
+            text += (
+                ". To replace it, stop the workers and run `streamproc state reset`; then "
+                "`streamproc state import` loads a backup"
+            )
+        kind = IncompatibleSettings if isinstance(cause, snapshot.WrongKey) else type(cause)
+        raise kind(text) from None
     except KafkaException as failure:
         error = failure.args[0]
-        kind = StreamprocError if is_denied(error) else Unavailable
-        raise kind(f"cannot read topic {settings.state_topic!r}: {error.str()}") from None
+        failed = StreamprocError if is_denied(error) else Unavailable
+        raise failed(f"cannot read topic {settings.state_topic!r}: {error.str()}") from None
 
 
 def _latest(reader: StateReader, key: SecretStr | None) -> "_Stored | None":
@@ -69,7 +74,7 @@ def _latest(reader: StateReader, key: SecretStr | None) -> "_Stored | None":
         start = stored.outdated_by
         del stored
     if reader.has_run:
-        raise Unusable("it is gone, though this app has run before")
+        raise Damaged("it is gone, though this app has run before")
     return None
 
 
@@ -134,7 +139,7 @@ class _Stored:
         for chunk in range(first.chunks):
             _, record = next(records, (0, None))
             if record is None or record[:3] != (first.kind, first.sequence, chunk):
-                raise Unusable("it is damaged: its snapshot is missing or cut short")
+                raise Damaged("it is damaged: its snapshot is missing or cut short")
             self._journal.snapshot_bytes += len(record.data)
             yield record.data
 
@@ -145,7 +150,7 @@ class _Stored:
             for chunk in range(self._entries[0].chunks):
                 record = self._entries.popleft() if self._entries else None
                 if record is None or (record.sequence, record.chunk) != (sequence, chunk):
-                    raise Unusable(f"it is damaged: the journal has a gap at entry {sequence}")
+                    raise Damaged(f"it is damaged: the journal has a gap at entry {sequence}")
                 parts.append(record.data)
             yield b"".join(parts)
 

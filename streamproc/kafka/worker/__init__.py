@@ -12,8 +12,6 @@ from streamproc.errors import IncompatibleSettings, StreamprocError, Unavailable
 from streamproc.kafka.clients import connect
 from streamproc.kafka.codecs import Codecs
 from streamproc.kafka.reading import merge
-from streamproc.kafka.state.journal import rules_content
-from streamproc.kafka.state.reader import NewerState
 from streamproc.kafka.topology import FixedWatch, Source, Watch, prepare
 from streamproc.kafka.worker.holdings import Holdings
 from streamproc.kafka.worker.membership import count_members
@@ -22,6 +20,7 @@ from streamproc.kafka.worker.ownership import foreign_predictions
 from streamproc.kafka.worker.rounds import Rounds
 from streamproc.kafka.worker.shard import Output, Shard
 from streamproc.rules import Rules
+from streamproc.snapshot import Newer
 from streamproc.warming import warm_up
 
 _SECONDS_TO_COMMIT_WHEN_STOPPING = 4.0
@@ -50,7 +49,7 @@ class Worker:
         self._alone_in: object = None
         """The last generation of the group in which this was seen to be the only worker."""
         if durable:  # Better to learn now than at the first commit that a signing key is needed.
-            snapshot.dumps(rules_content(self._rules), settings.signing_key)
+            snapshot.dumps(snapshot.rules_content(self._rules), settings.signing_key)
 
     @property
     def shards(self) -> Mapping[int, Shard]:
@@ -81,7 +80,7 @@ class Worker:
         try:
             self._work(watch, exit_when_idle)
             return
-        except (IncompatibleSettings, NewerState) as error:
+        except (IncompatibleSettings, Newer) as error:
             if exit_when_idle is not None:
                 raise
             self.rounds, cause = None, f"this worker takes no shard: {error}"

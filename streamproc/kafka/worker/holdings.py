@@ -13,7 +13,7 @@ from streamproc.errors import IncompatibleSettings, StreamprocError, Unavailable
 from streamproc.kafka.clients import new_admin
 from streamproc.kafka.state.journal import Journal
 from streamproc.kafka.state.ledger import Ledger
-from streamproc.kafka.state.reader import Cancelled, NewerState
+from streamproc.kafka.state.reader import Cancelled
 from streamproc.kafka.state.recovery import Recovered, recover
 from streamproc.kafka.topology import Watch
 from streamproc.kafka.worker.isolation import Suspicion
@@ -21,6 +21,7 @@ from streamproc.kafka.worker.membership import count_members
 from streamproc.kafka.worker.shard import Shard
 from streamproc.pipeline import Pipeline
 from streamproc.rules import Rules
+from streamproc.snapshot import Newer
 
 _RECOVERIES_AT_ONCE = 4
 _SECONDS_BEFORE_A_WARNING = 60
@@ -47,7 +48,7 @@ class Holdings:
         self.halted: dict[int, str] = {}
         """The cause, by shard."""
         self.setbacks: dict[int, Setback] = {}
-        self.unfit: dict[int, IncompatibleSettings | NewerState] = {}
+        self.unfit: dict[int, IncompatibleSettings | Newer] = {}
         """Those of the halted shards whose state is whole, and which another worker might run."""
         self.changed = False
         """Whether `running` has changed since this was last cleared."""
@@ -70,7 +71,7 @@ class Holdings:
                     shard.configure(self._rules)
                     if shard.ledger.positions:  # One that has read nothing takes any settings.
                         return
-        except (IncompatibleSettings, NewerState):
+        except (IncompatibleSettings, Newer):
             raise
         except Exception as error:  # Whoever is given the shard reports it.
             log.debug("the stored settings were not compared: %s", whereabouts(error))
@@ -103,7 +104,7 @@ class Holdings:
         for number in [number for number, (job, _) in self.recovering.items() if job.done()]:
             try:
                 shard = self.recovering.pop(number)[0].result()
-            except (IncompatibleSettings, NewerState) as error:
+            except (IncompatibleSettings, Newer) as error:
                 self.halt(number, str(error))
                 self.unfit[number] = type(error)(str(error))  # Its traceback holds the state.
             except Unavailable as error:

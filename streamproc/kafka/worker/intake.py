@@ -72,7 +72,7 @@ class Intake:
             label: cause for label, cause in zip(unusable.tolist(), causes, strict=True) if cause
         }
 
-    def refuse(self, events: Mapping[int, str], labels: Mapping[int, str]) -> None:
+    def _refuse(self, events: Mapping[int, str], labels: Mapping[int, str]) -> None:
         """Make dead letters of these rows of the batch."""
         self._dead_events += len(events)
         self._dead_features |= {int(self.origin[row]): cause for row, cause in events.items()}
@@ -84,7 +84,7 @@ class Intake:
         row = np.where(is_label, np.cumsum(is_label), np.cumsum(~is_label)) - 1
         events = {int(row[each]): cause for each, cause in records.items() if not is_label[each]}
         labels = {int(row[each]): cause for each, cause in records.items() if is_label[each]}
-        self.refuse(events, labels)
+        self._refuse(events, labels)
         # Only the shard that joins a label fails on it, so that shard reports it, owner or not.
         self._reported[self._usable[list(labels)]] = True
         kept = np.ones(len(is_label), np.bool_)

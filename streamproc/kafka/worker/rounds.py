@@ -149,7 +149,8 @@ class Rounds:
         if not shares or len(self.holdings.running) < 2 or self._placed_in.settings.copartitioned:
             return None
         for shard, share in shares.items():
-            self._homes.add(shard.number, share.decoded.columns.keys)
+            keys = share.decoded.columns.keys
+            self._homes.add(shard.number, keys, shard.pipeline.join.has_had(keys))
         offers = [share.offered for share in shares.values()]
         return self._homes.of(self.inputs.labels.shelf.buffer, offers)
 

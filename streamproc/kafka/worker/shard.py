@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -33,7 +34,6 @@ from streamproc.kafka.state.journal import (
     Kind,
     Record,
     batch_content,
-    rules_content,
 )
 from streamproc.kafka.state.ledger import Ledger
 from streamproc.kafka.topology import Source, Topology
@@ -42,8 +42,10 @@ from streamproc.kafka.worker.intake import Intake, Share
 from streamproc.kafka.worker.isolation import Failed, Suspicion
 from streamproc.pipeline import Outcome, Pipeline
 from streamproc.records.batch import Batch, Coded
+from streamproc.records.budget import BatchTooLarge
 from streamproc.records.predictions import Predictions
 from streamproc.rules import Rules
+from streamproc.snapshot import rules_content
 
 _BLOCK = 1024
 """Room in the join is asked for so many labels at a time. If there is none, as many events go."""
@@ -111,6 +113,7 @@ class Shard:
         for topic in self.ledger.follow(topology.input_ids):
             log.warning("topic %r is not the one shard %d read; it starts over", topic, self.number)
         self._is_alone_with_labels = self.own.issuperset(self.labels)
+        self.pipeline.shares_labels = not self._is_alone_with_labels
         if self.output is None:
             self.committed_positions = dict(self.ledger.positions)
 
@@ -140,9 +143,12 @@ class Shard:
         if not len(merged.rows):
             return None, merged.stopped
         taken = features.shelf.buffer.take(merged.rows[~merged.is_label])
-        decoded = codecs.events(
-            taken.messages.tolist(), taken.times, self.pipeline.rules.by_partition
-        )
+        decoded = None
+        with suppress(BatchTooLarge):  # Its traceback holds the batch, so the next try follows it.
+            by_partition, messages = self.pipeline.rules.by_partition, taken.messages.tolist()
+            decoded = codecs.events(messages, taken.times, by_partition, divisible=limit > 1)
+        if decoded is None:
+            return self.share(features, labels, codecs, min(limit, len(merged.rows)) // 2)
         offered = merged.rows[merged.is_label]
         owns = np.array([source in self.own for source in labels.sources], np.bool_)
         owned = owns[labels.shelf.buffer.rows["source"][offered]]
@@ -156,22 +162,20 @@ class Shard:
 
     def step(self, share: Share, labels: Buffer, addresses: Addresses | None) -> None:
         """Process a share. There must be no output yet."""
-        known = self.pipeline.vocabulary.labels.names
-        elsewhere = addresses.elsewhere(self.number, share.offered, known) if addresses else None
+        elsewhere = addresses.elsewhere(self.number, share.offered) if addresses else None
         intake = Intake(share, labels, elsewhere)
         intake.batch = self._marked(intake.batch, share.caught_up)
 
         started = time.thread_time()
         outcome = self._process(intake, share.positions)
         seconds = time.thread_time() - started
-        intake.refuse(outcome.refused_events, outcome.refused_labels)
         self.ledger.positions |= share.positions
         self.ledger.counts.update(intake.counts())
         self.ledger.events_first = share.events_first
         self.output = self._output(intake, outcome)
         if self.journal:
             published = outcome.predictions[0]
-            content = batch_content(intake.batch, published.label, published.event)
+            content = batch_content(intake.batch, outcome.served, published.event)
             own_labels = labels.rows.take(share.offered[share.owned])
             self.journal.input_bytes += _stored_bytes(share.features.rows) + _stored_bytes(
                 own_labels

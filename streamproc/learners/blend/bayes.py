@@ -1,14 +1,13 @@
 """Naive Bayes on histograms. It is crude, but it needs few examples of a class."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-import numpy as np
-
-from streamproc.arrays import Float32s, Float64s, Int32s, grown
+from streamproc.arrays import Float32s, Float64s, Int32s, blocks
+from streamproc.axes import By, Places, Scratch, Sizes
 from streamproc.compiled import inline_kernel, vector_kernel
 from streamproc.learners.blend.page import ROWS, Page
 from streamproc.learners.blend.rows import Cells, Layout, between_knots, level, number_in
-from streamproc.steps import PREDICT, Shape
+from streamproc.steps import PREDICT
 
 KNOTS, REACH = 33, 2.5
 BORROWED = 50
@@ -21,28 +20,19 @@ _NEGLIGIBLE = 1e-20
 class Bayes(NamedTuple):
     """Faded counts of labelled rows. A value is shared between the two nearest knots."""
 
-    by_knot: Float32s
-    """By numeric column and knot, then by class."""
-    by_level: Float32s
-    by_class: Float32s
-    """One row."""
-    matches: Float64s
-    """Scratch, by class: its rows that are like the event in one column."""
-    odds: Float64s
+    by_knot: Annotated[Float32s, By("knot", "class")]
+    """Each numeric column has `KNOTS` rows."""
+    by_level: Annotated[Float32s, By("level", "class")]
+    by_class: Annotated[Float32s, By(1, "class")]
+    matches: Annotated[Float64s, Scratch("class")]
+    """A class's rows that are like the event in one column."""
+    odds: Annotated[Float64s, Scratch("class")]
 
-    @classmethod
-    def empty(cls) -> "Bayes":
-        nothing = np.zeros((0, 0), np.float32)
-        return cls(nothing, nothing, nothing, np.zeros(0), np.zeros(0))
+    def sizes(self, layout: Layout, classes: int) -> Sizes:
+        return {"knot": KNOTS * len(layout.values)}
 
-    def grown(self, layout: Layout, shape: Shape) -> "Bayes":
-        return Bayes(
-            grown(self.by_knot, KNOTS * len(layout.values), shape.classes),
-            grown(self.by_level, layout.levels(shape.streams), shape.classes),
-            grown(self.by_class, 1, shape.classes),
-            grown(self.matches, shape.classes),
-            grown(self.odds, shape.classes),
-        )
+    def places(self, layout: Layout, narrower: Layout, places: Places) -> Places:
+        return {"knot": blocks(places["value"], KNOTS)}
 
     def vote(self, page: Page, votes: Float32s) -> None:
         _vote(self, page, votes)

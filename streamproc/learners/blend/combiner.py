@@ -10,16 +10,17 @@ loses confidence moves towards those shares, and a rare class stays rare.
 """
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Bools, Float32s, Float64s, grown, roomy
+from streamproc.arrays import Bools, Float32s, Float64s
+from streamproc.axes import By, Scratch, blank
 from streamproc.compiled import inline_kernel, vector_kernel
 from streamproc.learners.balance import count_label
 from streamproc.learners.blend.rows import Cells
 from streamproc.learners.blend.softmax import softmax
-from streamproc.steps import PREDICT, Shape, Steps
+from streamproc.steps import PREDICT, Steps
 
 FLOOR = 0.05
 """This much of each class's share is added to every vote, so that no member has a veto."""
@@ -40,62 +41,44 @@ _ONE = 1024
 class Record(NamedTuple):
     """What the labels have shown."""
 
-    labels: Float64s
-    """By class: a faded count."""
-    loss: Float64s
-    """By member: its faded log loss."""
-    weight: Float64s
-    """By member: its share of the pool."""
-    correction: Float64s
-    """By term."""
-    covariance: Float64s
+    labels: Annotated[Float64s, By("class")]
+    """A faded count."""
+    loss: Annotated[Float64s, By("member", fill=0.01)]
+    """Faded log loss."""
+    weight: Annotated[Float64s, By("member")]
+    """Its share of the pool."""
+    correction: Annotated[Float64s, By("term")]
+    covariance: Annotated[Float64s, By("term", "term")]
 
 
 class Combiner(NamedTuple):
     record: Record
-    variance: Float64s
-    """By term: where the covariance starts, and returns to without evidence."""
-    usual: Float64s
-    """By class: the pool's probabilities, summed with slow fading."""
-    lean: Float32s
-    """By stream and class: how far the latest probabilities are above the usual."""
-    ballots: Cells
-    """By slot, term and class: an event's terms but the pool's, kept until its label comes."""
-    terms: Float32s
-    """Scratch, like what follows."""
-    share: Float32s
-    chances: Float32s
-    slope: Float64s
-    gain: Float64s
+    variance: Annotated[Float64s, Scratch("term")]
+    """Where the covariance starts, and returns to without evidence."""
+    usual: Annotated[Float64s, By("class")]
+    """The pool's probabilities, summed with slow fading."""
+    lean: Annotated[Float32s, By("stream", "class")]
+    """How far the latest probabilities are above the usual."""
+    ballots: Annotated[Cells, By("slot", "kept_term", "class")]
+    """An event's terms but the pool's, kept until its label comes."""
+    terms: Annotated[Float32s, Scratch("term", "class")]
+    share: Annotated[Float32s, Scratch("class")]
+    chances: Annotated[Float32s, Scratch("class")]
+    slope: Annotated[Float64s, Scratch("term")]
+    gain: Annotated[Float64s, Scratch("term")]
 
     @classmethod
     def empty(cls, members: int, trend: bool = True, corrections: bool = True) -> "Combiner":
         variance = np.array([*[MEMBER_VARIANCE] * members, TREND_VARIANCE * trend, POOL_VARIANCE])
         variance *= corrections
-        loss, weight = np.full(members, 0.01), np.full(members, 1 / members)
-        return cls(
-            Record(np.zeros(0), loss, weight, np.zeros_like(variance), np.diag(variance)),
-            variance,
-            usual=np.zeros(0),
-            lean=np.zeros((0, 0), np.float32),
-            ballots=np.zeros((0, members + 1, 0), np.int16),
-            terms=np.zeros((len(variance), 0), np.float32),
-            share=np.zeros(0, np.float32),
-            chances=np.zeros(0, np.float32),
-            slope=np.zeros_like(variance),
-            gain=np.zeros_like(variance),
-        )
+        combiner = blank(cls, cls.sizes(members), variance=variance)
+        combiner.record.weight[:] = 1 / members
+        np.fill_diagonal(combiner.record.covariance, variance)
+        return combiner
 
-    def grown(self, shape: Shape) -> "Combiner":
-        return self._replace(
-            record=self.record._replace(labels=grown(self.record.labels, shape.classes)),
-            usual=grown(self.usual, shape.classes),
-            lean=grown(self.lean, roomy(shape.streams, len(self.lean)), shape.classes),
-            ballots=grown(self.ballots, roomy(shape.slots, len(self.ballots)), 0, shape.classes),
-            terms=grown(self.terms, 0, shape.classes),
-            share=grown(self.share, shape.classes),
-            chances=grown(self.chances, shape.classes),
-        )
+    @staticmethod
+    def sizes(members: int) -> dict[str, int]:
+        return {"member": members, "term": members + 2, "kept_term": members + 1}
 
 
 @vector_kernel

@@ -6,37 +6,25 @@ tell apart, take the simpler.
 """
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-import numpy as np
-
-from streamproc.arrays import Bools, Bytes, Float32s, Float64s, grown, roomy
+from streamproc.arrays import Bools, Bytes, Float32s, Float64s
+from streamproc.axes import By
 from streamproc.compiled import kernel
 from streamproc.learners.balance import HORIZON, count_label
-from streamproc.steps import PREDICT, Shape, Steps
+from streamproc.steps import PREDICT, Steps
 
 WIDEST_MARGIN = 0.05
 """A class seen once or twice would otherwise excuse any gap."""
 
 
 class Fallback(NamedTuple):
-    labels: Float64s
-    """By class: a faded count."""
-    lead: Float64s
-    """By class: how many more of those labels the blend got right."""
-    guesses: Bytes
-    """By slot: the blend's balanced prediction, and the simple model's."""
-
-    @classmethod
-    def empty(cls) -> "Fallback":
-        return cls(np.zeros(0), np.zeros(0), np.zeros((0, 2), np.uint8))
-
-    def grown(self, shape: Shape) -> "Fallback":
-        return Fallback(
-            grown(self.labels, shape.classes),
-            grown(self.lead, shape.classes),
-            grown(self.guesses, roomy(shape.slots, len(self.guesses))),
-        )
+    labels: Annotated[Float64s, By("class")]
+    """A faded count."""
+    lead: Annotated[Float64s, By("class")]
+    """How many more of those labels the blend got right."""
+    guesses: Annotated[Bytes, By("slot", 2)]
+    """The blend's balanced prediction, and the simple model's."""
 
 
 @kernel

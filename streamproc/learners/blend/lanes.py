@@ -10,7 +10,6 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -38,10 +37,6 @@ class LanesType(types.Type):
 
 _LANES = LanesType("Lanes")
 register_model(LanesType)(lambda manager, kind: _Model(manager, kind, _VECTOR))
-
-
-def table(rows: int = 0) -> Table:
-    return np.zeros((rows, WIDTH), np.float32)
 
 
 def _instruction(result: Any, *arguments: Any) -> Callable[[Callable[..., Any]], Any]:

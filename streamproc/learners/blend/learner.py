@@ -1,20 +1,23 @@
 """The learner: it cuts steps into pages, and takes each to the members and the combiner."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field, field_validator
 
-from streamproc.arrays import Float32s
+from streamproc.arrays import Array, Float32s, State
+from streamproc.axes import Places, Sizes, blank, renumbered
 from streamproc.errors import unknown
 from streamproc.learners import base
 from streamproc.learners.blend.combiner import Combiner, combine
 from streamproc.learners.blend.fallback import Fallback, choose
 from streamproc.learners.blend.members import Members
+from streamproc.learners.blend.network import Network
 from streamproc.learners.blend.page import Waiting, Window, last_label, turn
-from streamproc.learners.blend.rows import Encoder, Layout
-from streamproc.steps import PREDICT, Shape, Stateful, Steps
+from streamproc.learners.blend.rows import CONTEXT_COLUMNS, STREAM, Encoder, Layout, cells_of
+from streamproc.learners.replay import replace_gone
+from streamproc.steps import PREDICT, Kept, Shape, Stateful, Steps
 
 MEMBERS = Members._fields
 PARTS = (*MEMBERS, "context_features", "trend", "corrections", "fallback")
@@ -39,7 +42,6 @@ class Options(base.Options):
 
 
 class Arrays(NamedTuple):
-    layout: Layout
     encoder: Encoder
     window: Window
     waiting: Waiting
@@ -52,6 +54,7 @@ class Blend(Stateful[Arrays], base.Learner):
     """Networks, nearest neighbours, naive Bayes and boosted trees, joined by their record."""
 
     options: Options
+    part = "blend"
 
     def __init__(self, options: Options, seed: int) -> None:
         self.options = options
@@ -59,30 +62,74 @@ class Blend(Stateful[Arrays], base.Learner):
         self._in_use = [name for name in MEMBERS if uses[name]]
         self._falls_back = uses["fallback"] and uses["bayes"]
         self._for_balance: Float32s = np.zeros((0, 0), np.float32)
-        self.arrays = Arrays(
-            Layout.of(np.zeros(0, np.bool_), 0),
-            Encoder.empty(context=uses["context_features"]),
-            Window.empty(),
-            Waiting.empty(),
-            Members.empty(seed),
-            Combiner.empty(len(self._in_use), uses["trend"], uses["corrections"]),
-            Fallback.empty(),
-        )
+        self._context_columns = CONTEXT_COLUMNS if uses["context_features"] else 0
+        self.layout = self._layout(self.shape)
+        combiner = Combiner.empty(len(self._in_use), uses["trend"], uses["corrections"])
+        self.arrays = blank(Arrays, members=Members.empty(seed), combiner=combiner)
+        self.grow(self.shape)
+
+    def sizes(self, shape: Shape) -> Sizes:
+        layout, members = self._layout(shape), self.arrays.members
+        own = {name: getattr(members, name).sizes(layout, shape.classes) for name in self._in_use}
+        sizes = layout.sizes(shape) | Combiner.sizes(len(self._in_use))
+        unused = dict.fromkeys(sizes, 0)
+        return {**sizes, "members": dict.fromkeys(MEMBERS, unused) | own}
+
+    def places(self, kept: Kept) -> Places:
+        layouts = self.layout, self._layout(kept.of(self.shape))
+        places = self.layout.places(layouts[1], kept)
+        members = self.arrays.members
+        own = {name: getattr(members, name).places(*layouts, places) for name in self._in_use}
+        if np.array_equal(places["cell"], np.arange(len(self.layout.categorical))):
+            del places["cell"]  # That spares a copy of every waiting row.
+        return kept.places(self.shape) | places | {"members": own}
 
     def grow(self, shape: Shape) -> None:
-        layout, encoder, window, waiting, members, combiner, fallback = self.arrays
-        if len(layout.value_columns) + len(layout.category_columns) != shape.width:
-            layout = Layout.of(shape.categorical, encoder.context_columns)
-        wider = {name: getattr(members, name).grown(layout, shape) for name in self._in_use}
-        self.arrays = Arrays(
-            layout,
-            encoder.grown(shape, layout),
-            window.grown(layout),
-            waiting.grown(layout, shape.slots),
-            members._replace(**wider),
-            combiner.grown(shape),
-            fallback.grown(shape),
-        )
+        had = {name: (len(each.start), len(each.live.bias)) for name, each in self._networks()}
+        super().grow(shape)
+        self.layout = self._layout(shape)
+        for name, network in self._networks():
+            network.draw_new_weights(*had[name])
+        if "trees" in self._in_use:
+            self.arrays.members.trees.describe(self.layout)
+
+    def narrow(self, kept: Kept) -> None:
+        before = self.shape
+        super().narrow(kept)
+        _, window, waiting, members, _, fallback = self.arrays
+        learned = int(window.learned[0])
+        rings: list[tuple[Array, Array]] = [(window.labels, window.rows)]
+        if "neighbours" in self._in_use:
+            rings.append((members.neighbours.labels, members.neighbours.rows))
+        for labels, rows in rings:
+            replace_gone(labels, rows, learned)
+        fallback.guesses[:] = renumbered(fallback.guesses.astype(np.int16), kept.classes)
+        if len(kept.streams) < before.streams:
+            cells = np.maximum(
+                renumbered(cells_of(np.arange(before.streams)), np.unique(cells_of(kept.streams))),
+                0,
+            )
+            streams = [waiting.rows[:, STREAM], *(rows[:, STREAM] for _, rows in rings)]
+            for column in streams + list(members.trees.booster.refit.table.columns[:1]):
+                column[:] = cells[column.astype(np.int64)]
+        if "trees" in self._in_use and kept.places(before).keys() - {"slot"}:
+            members.trees.booster.fit_again(np.int16)
+
+    def state(self) -> State:
+        unused = tuple(f"members.{name}." for name in self.options.without)
+        return {name: each for name, each in super().state().items() if not name.startswith(unused)}
+
+    def restore(self, state: Mapping[str, Array], shape: Shape) -> None:
+        own = self.state()
+        unused = {name: each for name, each in super().state().items() if name not in own}
+        super().restore({**state, **unused}, shape)
+
+    def _layout(self, shape: Shape) -> Layout:
+        return Layout.of(shape.categorical, self._context_columns)
+
+    def _networks(self) -> list[tuple[str, Network]]:
+        members = ((name, getattr(self.arrays.members, name)) for name in self._in_use)
+        return [(name, member) for name, member in members if isinstance(member, Network)]
 
     def run(self, steps: Steps) -> Float32s:
         shape = np.count_nonzero(steps.label == PREDICT), len(self.arrays.fallback.labels)
@@ -111,8 +158,8 @@ class Blend(Stateful[Arrays], base.Learner):
 
     def _take(self, steps: Steps, out: Float32s, for_balance: Float32s) -> int:
         """Run one page, and count its predictions."""
-        layout, encoder, window, waiting, members, combiner, fallback = self.arrays
-        page, scored = turn(encoder, layout, window, waiting, steps)
+        encoder, window, waiting, members, combiner, fallback = self.arrays
+        page, scored = turn(encoder, self.layout, window, waiting, steps)
         if out.shape[1]:
             votes = np.empty((len(self._in_use), len(page.asked), out.shape[1]), np.float32)
             for name, own in zip(self._in_use, votes, strict=True):

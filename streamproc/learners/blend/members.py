@@ -1,7 +1,8 @@
-"""The members. Each has `grown`, and `vote`, which takes a page and writes a row a prediction."""
+"""The members. Each has the `sizes` and `places` of its own axes, and can `vote` on a page."""
 
 from typing import NamedTuple
 
+from streamproc.axes import blank
 from streamproc.learners.blend.bayes import Bayes
 from streamproc.learners.blend.neighbours import Neighbours
 from streamproc.learners.blend.network import Habits, Network
@@ -39,5 +40,5 @@ class Members(NamedTuple):
             for purpose, (name, habits) in enumerate(HABITS.items())
         }
         return cls(
-            **networks, neighbours=Neighbours.empty(), bayes=Bayes.empty(), trees=Trees.empty()
+            **networks, neighbours=Neighbours.empty(), bayes=blank(Bayes), trees=Trees.empty()
         )

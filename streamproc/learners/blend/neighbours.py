@@ -1,16 +1,17 @@
 """A vote among the nearest of the latest labelled rows, in which age counts as distance."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Float32s, Int32s, grown
+from streamproc.arrays import Float32s, Int32s, blocks
+from streamproc.axes import By, Places, Scratch, Sizes, blank
 from streamproc.compiled import inline_kernel, vector_kernel
 from streamproc.learners.blend import lanes
 from streamproc.learners.blend.lanes import WIDTH, Lanes, Table, load, magnitude, spread
 from streamproc.learners.blend.page import ROWS, Page
 from streamproc.learners.blend.rows import ONE, Cells, Layout
-from streamproc.steps import PREDICT, Shape
+from streamproc.steps import PREDICT
 
 KEPT = 512
 NEAREST = 7
@@ -22,31 +23,32 @@ _FAR = np.float32(1e30)
 
 
 class Neighbours(NamedTuple):
-    cells: Table
+    cells: Annotated[Table, By("block", WIDTH)]
     """A ring of `KEPT` rows, by cell and then by block, so that a block is measured at once."""
-    labels: Int32s
-    places: Table
+    labels: Annotated[Int32s, By(KEPT, holds="class")]
+    ring: Annotated[Table, Scratch(_BLOCKS, WIDTH)]
     """Each row's place in the ring."""
-    distances: Table
-    """Scratch for one block."""
-    nearest: Float32s
-    """Scratch: the least distances, in order."""
-    voters: Int32s
+    distances: Annotated[Table, Scratch(1, WIDTH)]
+    """Of one block."""
+    nearest: Annotated[Float32s, Scratch(NEAREST)]
+    """The least distances, in order."""
+    voters: Annotated[Int32s, Scratch(NEAREST)]
     """Their labels."""
 
     @classmethod
     def empty(cls) -> "Neighbours":
-        return cls(
-            cells=lanes.table(),
-            labels=np.zeros(KEPT, np.int32),
-            places=np.arange(KEPT, dtype=np.float32).reshape(_BLOCKS, WIDTH),
-            distances=lanes.table(1),
-            nearest=np.zeros(NEAREST, np.float32),
-            voters=np.zeros(NEAREST, np.int32),
-        )
+        return blank(cls, ring=np.arange(KEPT, dtype=np.float32).reshape(_BLOCKS, WIDTH))
 
-    def grown(self, layout: Layout, shape: Shape) -> "Neighbours":
-        return self._replace(cells=grown(self.cells, _BLOCKS * len(layout.categorical)))
+    def sizes(self, layout: Layout, classes: int) -> Sizes:
+        return {"block": _BLOCKS * len(layout.categorical)}
+
+    def places(self, layout: Layout, narrower: Layout, places: Places) -> Places:
+        return {"block": blocks(places["cell"], _BLOCKS)}
+
+    @property
+    def rows(self) -> Table:
+        """A view of the ring, by row and cell."""
+        return self.cells.reshape(-1, KEPT).T
 
     def vote(self, page: Page, votes: Float32s) -> None:
         _vote(self, page, votes)
@@ -98,7 +100,7 @@ def _measure(neighbours: Neighbours, layout: Layout, row: Cells, block: int, new
     for cell in layout.categories:
         gaps = magnitude(load(neighbours.cells, cell * _BLOCKS + block) - spread(row[cell]))
         distances += lanes.where_positive(gaps, spread(ONE))
-    ahead = load(neighbours.places, block) - spread(newest)
+    ahead = load(neighbours.ring, block) - spread(newest)
     ages = lanes.where_positive(ahead, spread(KEPT)) - ahead
     distances += distances * spread(AGEING) * ages
     return distances

@@ -4,11 +4,12 @@ With *curves*, each number also feeds the two nearest knots of a grid. The netwo
 piecewise linear function of it, and finds thresholds nearly as well as trees do.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Float32s, Int32s, UInt64s, grown
+from streamproc.arrays import Float32s, Int32s, UInt64s, blocks
+from streamproc.axes import GONE, By, Places, Scratch, Sizes, blank, renumbered
 from streamproc.compiled import inline_kernel, vector_kernel
 from streamproc.learners.blend import lanes
 from streamproc.learners.blend.lanes import WIDTH, Lanes, Table, load, spread, store, where_positive
@@ -16,7 +17,7 @@ from streamproc.learners.blend.page import ROWS, Page
 from streamproc.learners.blend.rows import Cells, Layout, between_knots, level, number_in
 from streamproc.learners.blend.softmax import softmax
 from streamproc.learners.random import generator, uniform
-from streamproc.steps import PREDICT, Shape
+from streamproc.steps import PREDICT
 
 KNOTS, REACH = 17, 2.0
 SETTLE_EVERY = 16
@@ -53,75 +54,66 @@ class Habits(NamedTuple):
 
 
 class Weights(NamedTuple):
-    hidden: Table
+    hidden: Annotated[Table, By("source", WIDTH)]
     """The bias, then for each number its own row and those of its knots."""
-    output: Table
-    """By class."""
-    bias: Float32s
+    output: Annotated[Table, By("class", WIDTH)]
+    bias: Annotated[Float32s, By("class")]
 
 
 class Network(NamedTuple):
     habits: Habits
-    seed: UInt64s
-    random: UInt64s
-    start: Table
+    seed: Annotated[UInt64s, By(1)]
+    random: Annotated[UInt64s, By(1)]
+    start: Annotated[Table, By("number", WIDTH)]
     """The first weights of the bias and of each number. Decay leads back to them: at 0, where a
     long spell of noise would take them, a network can never learn again."""
     live: Weights
     averaged: Weights
-    embeddings: Table
-    """By category level."""
-    sources: Int32s
-    """Scratch, by input: its row of `hidden`."""
-    inputs: Float32s
-    error: Float32s
+    embeddings: Annotated[Table, By("level", WIDTH)]
+    sources: Annotated[Int32s, Scratch("input")]
+    """Each input's row of `hidden`."""
+    inputs: Annotated[Float32s, Scratch("input", fill=1)]
+    error: Annotated[Float32s, Scratch("class")]
 
     @classmethod
     def empty(cls, habits: Habits, seed: int, purpose: int) -> "Network":
-        nothing = np.zeros(0, np.float32)
-        weights = Weights(lanes.table(), lanes.table(), nothing)
-        return cls(
-            habits,
-            seed=generator(seed, purpose),
-            random=generator(seed, purpose),
-            start=lanes.table(),
-            live=weights,
-            averaged=weights,
-            embeddings=lanes.table(),
-            sources=np.zeros(0, np.int32),
-            inputs=nothing,
-            error=nothing,
+        return blank(
+            cls, habits=habits, seed=generator(seed, purpose), random=generator(seed, purpose)
         )
 
-    def grown(self, layout: Layout, shape: Shape) -> "Network":
-        numbers = len(layout.numbers if self.habits.context else layout.values)
-        inputs = 1 + numbers * (3 if self.habits.curves else 1)
-        start = self._extended(self.start, 1, self.habits.scale / 2)
-        start = self._extended(start, 1 + numbers, self.habits.scale / (1 + numbers) ** 0.5)
-        return self._replace(
-            start=start,
-            live=self._widened(self.live, start, shape.classes),
-            averaged=self._widened(self.averaged, start, shape.classes),
-            embeddings=grown(self.embeddings, layout.levels(shape.streams)),
-            sources=grown(self.sources, inputs),
-            inputs=grown(self.inputs, inputs, fill=1),
-            error=grown(self.error, shape.classes),
-        )
+    def sizes(self, layout: Layout, classes: int) -> Sizes:
+        numbers, curves = len(self._cells(layout)), self.habits.curves
+        return {
+            "number": 1 + numbers,
+            "source": 1 + numbers * (1 + KNOTS * curves),
+            "input": 1 + numbers * (3 if curves else 1),
+        }
 
-    def _widened(self, weights: Weights, start: Table, classes: int) -> Weights:
-        stride = 1 + KNOTS * self.habits.curves
-        hidden = grown(weights.hidden, 1 + (len(start) - 1) * stride)
-        for each in range(len(self.start), len(start)):
-            hidden[_own_row(each, stride)] = start[each]
-        output = self._extended(weights.output, classes, 0.5 / WIDTH**0.5, purpose=1)
-        return Weights(hidden, output, grown(weights.bias, classes))
+    def places(self, layout: Layout, narrower: Layout, places: Places) -> Places:
+        numbers = renumbered(places["cell"][self._cells(narrower)], self._cells(layout))
+        sources = blocks(numbers, 1 + KNOTS * self.habits.curves)
+        return {
+            axis: np.append(0, np.where(index < 0, GONE, 1 + index))
+            for axis, index in (("number", numbers), ("source", sources))
+        }
 
-    def _extended(self, table: Table, rows: int, scale: float, purpose: int = 0) -> Table:
-        if rows <= len(table):
-            return table
-        random = np.random.default_rng([int(self.seed[0]), purpose, len(table)])
-        fresh = random.normal(scale=scale, size=(rows - len(table), WIDTH))
-        return np.concatenate([table, fresh], dtype=np.float32)
+    def draw_new_weights(self, numbers: int, classes: int) -> None:
+        """Start the weights that were added since it had so many numbers and classes."""
+        start, scale = self.start, self.habits.scale
+        self._draw(start[:1], min(numbers, 1), scale / 2)
+        self._draw(start, max(numbers, 1), scale / len(start) ** 0.5)
+        for weights in (self.live, self.averaged):
+            for each in range(numbers, len(start)):
+                weights.hidden[_own_row(each, 1 + KNOTS * self.habits.curves)] = start[each]
+            self._draw(weights.output, classes, 0.5 / WIDTH**0.5, purpose=1)
+
+    def _draw(self, table: Table, first: int, scale: float, purpose: int = 0) -> None:
+        if first < len(table):
+            random = np.random.default_rng([int(self.seed[0]), purpose, first])
+            table[first:] = random.normal(scale=scale, size=table[first:].shape)
+
+    def _cells(self, layout: Layout) -> Int32s:
+        return layout.numbers if self.habits.context else layout.values
 
     def vote(self, page: Page, votes: Float32s) -> None:
         _vote(self, page, votes)

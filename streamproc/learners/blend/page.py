@@ -5,11 +5,12 @@ So the window already holds the page's later labels. A member counts the labels 
 and reads only rows whose number is below its count.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Bools, Int32s, Int64s, grown, roomy
+from streamproc.arrays import Bools, Int32s, Int64s
+from streamproc.axes import By
 from streamproc.compiled import kernel
 from streamproc.learners.blend.rows import Cells, Encoder, Layout, encode, encode_values
 from streamproc.steps import PREDICT, Steps
@@ -24,34 +25,17 @@ SPAN = ROWS - MOST_LABELS
 class Window(NamedTuple):
     """The latest labelled rows, in a ring: the row numbered `n` is at `n % ROWS`."""
 
-    learned: Int64s
-    rows: Cells
-    labels: Int32s
-
-    @classmethod
-    def empty(cls) -> "Window":
-        return cls(np.zeros(1, np.int64), np.zeros((ROWS, 0), np.int16), np.zeros(ROWS, np.int32))
-
-    def grown(self, layout: Layout) -> "Window":
-        return self._replace(rows=grown(self.rows, ROWS, len(layout.categorical)))
+    learned: Annotated[Int64s, By(1)]
+    rows: Annotated[Cells, By(ROWS, "cell")]
+    labels: Annotated[Int32s, By(ROWS, holds="class")]
 
 
 class Waiting(NamedTuple):
     """By slot: the row that an event was predicted from, kept until its label comes."""
 
-    predicted: Bools
+    predicted: Annotated[Bools, By("slot")]
     """False for an event that is older than this model."""
-    rows: Cells
-
-    @classmethod
-    def empty(cls) -> "Waiting":
-        return cls(np.zeros(0, np.bool_), np.zeros((0, 0), np.int16))
-
-    def grown(self, layout: Layout, slots: int) -> "Waiting":
-        slots = roomy(slots, len(self.rows))
-        return Waiting(
-            grown(self.predicted, slots), grown(self.rows, slots, len(layout.categorical))
-        )
+    rows: Annotated[Cells, By("slot", "cell")]
 
 
 class Page(NamedTuple):

@@ -8,16 +8,17 @@ A category is its code plus one, and the stream is the first category. In both, 
 """
 
 import math
-from typing import NamedTuple, TypeAlias
+from typing import Annotated, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streamproc import limits
-from streamproc.arrays import Bools, Float32s, Float64s, Int32s, Int64s, grown, roomy
+from streamproc.arrays import Bools, Float32s, Float64s, Int32s, Int64s
+from streamproc.axes import GONE, By, Scratch, renumbered
 from streamproc.compiled import inline_kernel, kernel
 from streamproc.learners.scaling import FENCE, Scaler, observe, standardise
-from streamproc.steps import Shape
+from streamproc.steps import Kept, Shape
 
 Cells: TypeAlias = NDArray[np.int16]
 
@@ -66,11 +67,49 @@ class Layout(NamedTuple):
         )
         return cls(flags, *(each.astype(np.int32) for each in indexes))
 
+    def sizes(self, shape: Shape) -> dict[str, int]:
+        contexts = (len(self.numbers) - len(self.values)) // len(RATES)
+        own = {"cell": len(self.categorical), "context": contexts}
+        return shape.sizes | own | {"level": self.levels(shape.streams)}
+
+    def places(self, narrower: "Layout", kept: Kept) -> dict[str, Int64s]:
+        """Where the cells, numeric columns and levels of the `narrower` layout were in this one."""
+        columns = np.append(GONE, kept.columns)
+        own = self._cell_names(np.arange(-1, len(self.values) + len(self.category_columns)))
+        values = renumbered(kept.columns[narrower.value_columns], self.value_columns)
+        texts = renumbered(kept.columns[narrower.category_columns], self.category_columns)
+        category, cell = np.divmod(np.arange(narrower.levels(len(kept.streams))), LEVELS)
+        stream_cells = np.resize(cells_of(kept.streams), LEVELS)
+        cell = np.where(category == 0, stream_cells[cell], cell)
+        contexts = (len(narrower.numbers) - len(narrower.values)) // len(RATES)
+        levels = (np.append(0, 1 + texts)[category] * LEVELS + cell) % _LEVEL_ROWS
+        return {
+            "cell": renumbered(narrower._cell_names(columns), own),
+            "value": values,
+            "context": values[:contexts],
+            "level": np.where(
+                (category == 0) & (np.arange(len(cell)) > len(kept.streams)), GONE, levels
+            ),
+        }
+
+    def _cell_names(self, columns: Int64s) -> Int64s:
+        """A number for each cell that tells its column and its part, given -1 and the columns."""
+        firsts = np.sort(np.append(self.values, self.categories))
+        cells = np.arange(len(self.categorical))
+        owners = np.searchsorted(firsts, cells, "right") - 1
+        names: Int64s = (1 + columns[owners]) * (1 + len(RATES)) + cells - firsts[owners]
+        return names
+
     def levels(self, streams: int) -> int:
         """The length of a table that `level` indexes."""
         if len(self.categories) == 1:
             return min(1 + streams, LEVELS)
         return min(LEVELS * len(self.categories), _LEVEL_ROWS)
+
+
+def cells_of(streams: Int64s) -> Int64s:
+    """The cell of no stream, and then that of each of `streams`."""
+    return np.append(0, 1 + np.minimum(streams, limits.CATEGORIES - 1))
 
 
 @inline_kernel
@@ -95,41 +134,14 @@ def between_knots(value: np.float32, knots: int, reach: float) -> tuple[int, np.
 class Encoder(NamedTuple):
     """What it takes to make rows."""
 
-    context_columns: int
     scaler: Scaler
-    events: Int64s
-    stream_events: Int64s
-    means: Float32s
-    """By stream, numeric column and rate."""
-    spread: Float32s
-    """By numeric column and rate: the mean squared distance from the running mean."""
-    filled: Float64s
-    z: Float32s
-
-    @classmethod
-    def empty(cls, context: bool) -> "Encoder":
-        return cls(
-            context_columns=CONTEXT_COLUMNS if context else 0,
-            scaler=Scaler.empty(),
-            events=np.zeros(1, np.int64),
-            stream_events=np.zeros(0, np.int64),
-            means=np.zeros((0, 0, len(RATES)), np.float32),
-            spread=np.zeros((0, len(RATES)), np.float32),
-            filled=np.zeros(0),
-            z=np.zeros(0, np.float32),
-        )
-
-    def grown(self, shape: Shape, layout: Layout) -> "Encoder":
-        streams = roomy(shape.streams, len(self.stream_events))
-        columns = min(len(layout.values), self.context_columns)
-        return self._replace(
-            scaler=self.scaler.grown(shape),
-            stream_events=grown(self.stream_events, streams),
-            means=grown(self.means, streams, columns),
-            spread=grown(self.spread, columns),
-            filled=np.zeros(shape.width),
-            z=np.zeros(shape.width, np.float32),
-        )
+    events: Annotated[Int64s, By(1)]
+    stream_events: Annotated[Int64s, By("stream")]
+    means: Annotated[Float32s, By("stream", "context", len(RATES))]
+    spread: Annotated[Float32s, By("context", len(RATES))]
+    """The mean squared distance from the running mean."""
+    filled: Annotated[Float64s, Scratch("column")]
+    z: Annotated[Float32s, Scratch("column")]
 
 
 @kernel

@@ -1,16 +1,17 @@
 """Boosted trees on values and context. They cost the most, so they rest unless they earn weight."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from streamproc.arrays import Float32s, Int32s, Int64s
+from streamproc.axes import By, Places, Sizes, blank
 from streamproc.compiled import kernel
 from streamproc.learners.blend.page import ROWS, Page, Window
 from streamproc.learners.blend.rows import Cells, Layout
 from streamproc.learners.boosting.booster import Booster, advance, begin_refit, predict
 from streamproc.learners.boosting.growth import Plan
-from streamproc.steps import PREDICT, Shape
+from streamproc.steps import PREDICT
 
 PLAN = Plan(rounds=20, depth=4, rate=0.35, bins=32, l2=1.0, least_hessian=0.1)
 FIRST_FIT = 128
@@ -31,19 +32,24 @@ _TABLE = 2**20
 
 class Trees(NamedTuple):
     booster: Booster
-    due: Int64s
+    due: Annotated[Int64s, By(1, fill=FIRST_FIT)]
     """The count of labels at which a refit is next considered."""
-    rested: Int64s
+    rested: Annotated[Int64s, By(1)]
     """Refits skipped since the last."""
-    refits: Int64s
+    refits: Annotated[Int64s, By(1)]
 
     @classmethod
     def empty(cls) -> "Trees":
-        due, rested, refits = (np.array([start], np.int64) for start in (FIRST_FIT, 0, 0))
-        return cls(Booster.empty(PLAN, ROWS), due, rested, refits)
+        return blank(cls, booster=blank(Booster, plan=PLAN))
 
-    def grown(self, layout: Layout, shape: Shape) -> "Trees":
-        return self._replace(booster=self.booster.grown(layout.categorical[:_CELLS], shape.classes))
+    def sizes(self, layout: Layout, classes: int) -> Sizes:
+        return self.booster.sizes(ROWS, min(len(layout.categorical), _CELLS), classes)
+
+    def places(self, layout: Layout, narrower: Layout, places: Places) -> Places:
+        return {"feature": places["cell"][:_CELLS]}
+
+    def describe(self, layout: Layout) -> None:
+        self.booster.refit.table.categorical[:] = layout.categorical[:_CELLS]
 
     def vote(self, page: Page, votes: Float32s) -> None:
         _vote(self.booster, page.label, page.asked, votes)

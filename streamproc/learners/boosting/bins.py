@@ -1,10 +1,11 @@
 """Cuts a feature into bins, so that the search for a split reads a histogram and not the rows."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from streamproc.arrays import Bytes, Float64s, Int32s
+from streamproc.axes import By
 from streamproc.compiled import kernel
 from streamproc.learners.boosting.splits import between, sort_present
 
@@ -21,12 +22,11 @@ _STRIDE = 2_654_435_761
 class Bins(NamedTuple):
     """Every feature's bins, and the bin of every cell."""
 
-    size: Int32s
-    """By feature, `OTHER` included."""
-    edge: Float64s
-    """By feature and bin: the greatest number in the bin, or its category."""
-    code: Bytes
-    """By row and feature."""
+    size: Annotated[Int32s, By("feature")]
+    """`OTHER` included."""
+    edge: Annotated[Float64s, By("feature", "bin")]
+    """The greatest number in the bin, or its category."""
+    code: Annotated[Bytes, By("row", "feature")]
 
 
 @kernel

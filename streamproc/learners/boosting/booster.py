@@ -6,13 +6,14 @@ answers from the old one. A half-done refit is in the arrays, so it is saved lik
 """
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Array, Bools, Float32s, Float64s, Int32s, Int64s, grown
+from streamproc.arrays import Array, Float32s, Float64s, Int32s, Int64s
+from streamproc.axes import GONE, By
 from streamproc.compiled import kernel
-from streamproc.learners.boosting.bins import SAMPLE, Bins, cut
+from streamproc.learners.boosting.bins import SAMPLE, cut
 from streamproc.learners.boosting.growth import GRADIENT, HESSIAN, Plan, Table, Workspace, grow_tree
 from streamproc.learners.boosting.splits import Splits, passes
 
@@ -26,31 +27,31 @@ MOST_WORK = 250_000
 class Forests(NamedTuple):
     """The forest in service and the one being fitted. Tree `t` of forest `f` is row `2t + f`."""
 
-    serving: Int64s
-    size: Int64s
+    serving: Annotated[Int64s, By(1)]
+    size: Annotated[Int64s, By(2)]
     """By forest: its trees."""
-    prior: Float64s
+    prior: Annotated[Float64s, By(2, "class")]
     """By forest and class: the class's share of the rows. All 0 before the first fit."""
-    target: Int32s
-    """By tree: the class to whose score it adds."""
+    target: Annotated[Int32s, By("tree")]
+    """The class to whose score it adds."""
     splits: Splits
-    leaves: Float64s
+    leaves: Annotated[Float64s, By("tree", "leaf")]
 
 
 class Refit(NamedTuple):
     """The rows being fitted, and how far the work is."""
 
-    rows: Int64s
-    width: Int64s
-    steps_left: Int64s
-    units_done: Int64s
-    credit: Float64s
+    rows: Annotated[Int64s, By(1)]
+    width: Annotated[Int64s, By(1)]
+    steps_left: Annotated[Int64s, By(1)]
+    units_done: Annotated[Int64s, By(1)]
+    credit: Annotated[Float64s, By(1)]
     """Units that are due and not done: less than one, between steps."""
     table: Table
-    label: Int32s
-    weight: Float64s
-    probability: Float64s
-    """By class and row, from the trees so far. It is normalised at the start of each round."""
+    label: Annotated[Int32s, By("row", holds="class")]
+    weight: Annotated[Float64s, By("row")]
+    probability: Annotated[Float64s, By("class", "row")]
+    """From the trees so far. It is normalised at the start of each round."""
 
 
 class Booster(NamedTuple):
@@ -61,57 +62,30 @@ class Booster(NamedTuple):
     refit: Refit
     work: Workspace
 
-    @classmethod
-    def empty(cls, plan: Plan, rows: int) -> "Booster":
-        """A booster for up to `rows` rows a fit. It has no features or classes until `grown`."""
-        inner = 2**plan.depth - 1
-        forests = Forests(
-            serving=np.zeros(1, np.int64),
-            size=np.zeros(2, np.int64),
-            prior=np.zeros((2, 0)),
-            target=np.zeros(0, np.int32),
-            splits=Splits.empty(inner),
-            leaves=np.zeros((0, inner + 1)),
-        )
-        bins = Bins(np.zeros(0, np.int32), np.zeros((0, plan.bins)), np.zeros((rows, 0), np.uint8))
-        refit = Refit(
-            rows=np.zeros(1, np.int64),
-            width=np.zeros(1, np.int64),
-            steps_left=np.zeros(1, np.int64),
-            units_done=np.zeros(1, np.int64),
-            credit=np.zeros(1),
-            table=Table(np.zeros((0, rows)), np.zeros(0, np.bool_), bins),
-            label=np.zeros(rows, np.int32),
-            weight=np.zeros(rows),
-            probability=np.zeros((0, rows)),
-        )
-        work = Workspace(
-            slopes=np.zeros((rows, 2)),
-            rows=np.zeros(max(rows, SAMPLE), np.int32),
-            start=np.zeros(2 * inner + 1, np.int32),
-            end=np.zeros(2 * inner + 1, np.int32),
-            histograms=np.zeros((inner, 0, plan.bins, 2)),
-        )
-        return cls(plan, forests, refit, work)
+    def sizes(self, rows: int, features: int, classes: int) -> dict[str, int]:
+        """Its axes, for up to `rows` rows a fit. A refit under way goes on without new features."""
+        plan, inner = self.plan, 2**self.plan.depth - 1
+        return {
+            "class": classes,
+            "feature": features,
+            "row": rows,
+            "bin": plan.bins,
+            "tree": 2 * plan.rounds * classes,
+            "node": inner,
+            "leaf": inner + 1,
+            "span": 2 * inner + 1,
+            "sampled": max(rows, SAMPLE),
+        }
 
-    def grown(self, categorical: Bools, classes: int) -> "Booster":
-        """With room for these features and classes. A refit under way goes on without them."""
-        plan, forests, refit, work = self
-        width, trees = len(categorical), 2 * plan.rounds * classes
-        forests = forests._replace(
-            prior=grown(forests.prior, 2, classes),
-            target=grown(forests.target, trees),
-            splits=forests.splits.grown(trees),
-            leaves=grown(forests.leaves, trees),
-        )
-        size, edge, code = refit.table.bins
-        bins = Bins(grown(size, width), grown(edge, width), grown(code, 0, width))
-        refit = refit._replace(
-            table=Table(grown(refit.table.columns, width), categorical.copy(), bins),
-            probability=grown(refit.probability, classes),
-        )
-        work = work._replace(histograms=grown(work.histograms, 0, width))
-        return Booster(plan, forests, refit, work)
+    def fit_again(self, dtype: type) -> None:
+        """After features or classes were dropped: fit what is left of the last rows, at once."""
+        refit = self.refit
+        rows = np.flatnonzero(refit.label[: refit.rows[0]] != GONE)
+        self.forests.prior[:] = refit.steps_left[0] = 0
+        if len(rows):
+            x: Array = np.ascontiguousarray(refit.table.columns.T[rows], dtype)
+            begin_refit(self, x, refit.label[rows], refit.weight[rows], 1)
+            advance(self)
 
 
 @kernel

@@ -1,10 +1,11 @@
 """Grows one regression tree on a loss's gradients, by Newton's method over histograms."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from streamproc.arrays import Bools, Float64s, Int32s
+from streamproc.axes import By, Scratch
 from streamproc.compiled import kernel
 from streamproc.learners.boosting.bins import OTHER, Bins
 from streamproc.learners.boosting.splits import (
@@ -38,23 +39,22 @@ class Plan(NamedTuple):
 class Table(NamedTuple):
     """The rows to fit."""
 
-    columns: Float64s
-    """By feature and row."""
-    categorical: Bools
+    columns: Annotated[Float64s, By("feature", "row")]
+    categorical: Annotated[Bools, Scratch("feature")]
     bins: Bins
 
 
 class Workspace(NamedTuple):
     """Scratch for one tree. Node `n` has the children `2n + 1` and `2n + 2`."""
 
-    slopes: Float64s
-    """By row: the gradient and the hessian."""
-    rows: Int32s
-    start: Int32s
+    slopes: Annotated[Float64s, Scratch("row", 2)]
+    """The gradient and the hessian."""
+    rows: Annotated[Int32s, Scratch("sampled")]
+    start: Annotated[Int32s, Scratch("span")]
     """By node: where its part of `rows` starts."""
-    end: Int32s
-    histograms: Float64s
-    """By inner node, feature and bin: the sums of `slopes`."""
+    end: Annotated[Int32s, Scratch("span")]
+    histograms: Annotated[Float64s, Scratch("node", "feature", "bin", 2)]
+    """The sums of `slopes`."""
 
 
 @kernel

@@ -1,10 +1,11 @@
 """The tests at the inner nodes of trees, shared by the booster and the single tree."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Bytes, Float64s, Int32s, grown
+from streamproc.arrays import Bytes, Float64s, Int32s
+from streamproc.axes import By
 from streamproc.compiled import kernel
 
 AT_MOST, AT_MOST_OR_MISSING, EQUAL = 0, 1, 2
@@ -23,21 +24,11 @@ class Split(NamedTuple):
 
 
 class Splits(NamedTuple):
-    """The tests of many trees, by tree and node."""
+    """The tests of many trees."""
 
-    feature: Int32s
-    rule: Bytes
-    threshold: Float64s
-
-    @classmethod
-    def empty(cls, nodes: int) -> "Splits":
-        shape = (0, nodes)
-        return cls(np.zeros(shape, np.int32), np.zeros(shape, np.uint8), np.zeros(shape))
-
-    def grown(self, trees: int) -> "Splits":
-        return Splits(
-            grown(self.feature, trees), grown(self.rule, trees), grown(self.threshold, trees)
-        )
+    feature: Annotated[Int32s, By("tree", "node")]
+    rule: Annotated[Bytes, By("tree", "node")]
+    threshold: Annotated[Float64s, By("tree", "node")]
 
 
 @kernel

@@ -1,10 +1,11 @@
 """Full decision trees (CART, by Gini impurity), each fitted at once on a few hundred rows."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Bools, Float64s, Int32s, Int64s, grown
+from streamproc.arrays import Bools, Float64s, Int32s, Int64s
+from streamproc.axes import By, Scratch
 from streamproc.compiled import kernel
 from streamproc.learners.boosting.splits import (
     AT_MOST,
@@ -23,35 +24,19 @@ _NO_SPLIT = -1.0
 
 
 class Trees(NamedTuple):
-    """Many trees. A link is the number of an inner node, or `~label` for a leaf."""
+    """Many trees. A link is the number of an inner node, or `~label` for a leaf.
 
-    root: Int32s
+    A tree that is fitted on `n` rows needs `n` nodes.
+    """
+
+    root: Annotated[Int32s, By("tree")]
     splits: Splits
-    links: Int32s
-    """By tree and node: to the right child, then to the left one."""
-    spans: Int64s
-    """Scratch, by node: where its rows start and end."""
-    counts: Int32s
-    """Scratch, by class: the rows in a node, and those on its left."""
-
-    @classmethod
-    def empty(cls, rows: int) -> "Trees":
-        """No trees yet, each to be fitted on up to `rows` rows."""
-        return cls(
-            root=np.zeros(0, np.int32),
-            splits=Splits.empty(rows),
-            links=np.zeros((0, rows, 2), np.int32),
-            spans=np.zeros((rows, 2), np.int64),
-            counts=np.zeros((2, 0), np.int32),
-        )
-
-    def grown(self, trees: int, classes: int) -> "Trees":
-        return self._replace(
-            root=grown(self.root, trees),
-            splits=self.splits.grown(trees),
-            links=grown(self.links, trees),
-            counts=grown(self.counts, 2, classes),
-        )
+    links: Annotated[Int32s, By("tree", "node", 2)]
+    """To the right child, then to the left one."""
+    spans: Annotated[Int64s, Scratch("node", 2)]
+    """Where a node's rows start and end."""
+    counts: Annotated[Int32s, Scratch(2, "class")]
+    """The rows in a node, and those on its left."""
 
 
 class Sample(NamedTuple):

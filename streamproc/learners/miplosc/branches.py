@@ -1,11 +1,12 @@
 """The shape of a forest, and how a row finds its leaf in every tree at once."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streamproc.arrays import Array, Float32s, Int64s, grown
+from streamproc.arrays import Float32s, Int64s
+from streamproc.axes import GONE, By, renumbered
 from streamproc.compiled import inline_kernel
 
 Indices = NDArray[np.uint32]
@@ -20,15 +21,15 @@ class Nodes(NamedTuple):
     not from `low` to `high`. A leaf is its own child, and lets every value through.
     """
 
-    splits: Int64s
+    splits: Annotated[Int64s, By(1)]
     """One number. Each split adds two nodes, and one leaf."""
-    column: Indices
-    low: Float32s
-    high: Float32s
-    child: Indices
-    leaf: Indices
+    column: Annotated[Indices, By("node")]
+    low: Annotated[Float32s, By("node")]
+    high: Annotated[Float32s, By("node")]
+    child: Annotated[Indices, By("node")]
+    leaf: Annotated[Indices, By("node")]
     """Where a leaf's statistics are."""
-    depth: Indices
+    depth: Annotated[Indices, By("node")]
 
     @classmethod
     def roots(cls, trees: int) -> "Nodes":
@@ -37,9 +38,13 @@ class Nodes(NamedTuple):
             np.zeros(1, np.int64), 0 * own, -everything, everything, own, own.copy(), 0 * own
         )
 
-    def grown(self, nodes: int) -> "Nodes":
-        by_node: list[Array] = [grown(array, nodes) for array in self[1:]]
-        return Nodes(self.splits, *by_node)
+    def renumber(self, kept: Int64s, now: Int64s) -> None:
+        """The columns `kept` are `now` others. A test of any other sends rows where a gap went."""
+        position = renumbered(self.column.astype(np.int64), kept)
+        is_gone = position == GONE
+        takes_gaps = (self.low == -FAR) & (self.high >= 0)
+        self.low[is_gone], self.high[is_gone] = np.where(takes_gaps[is_gone], -FAR, FAR), FAR
+        self.column[:] = np.append(now, 0)[position]
 
 
 @inline_kernel

@@ -5,11 +5,12 @@ nothing falls inside a cluster and no mismatch is ever found.
 """
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Array, Float32s, Int32s, Int64s, grown
+from streamproc.arrays import Float32s, Int32s, Int64s
+from streamproc.axes import By, Scratch, reindexed, renumbered
 from streamproc.compiled import inline_kernel
 
 RADIUS = 0.25
@@ -24,32 +25,27 @@ _FAR = np.float32(1e30)
 
 
 class Clusters(NamedTuple):
-    size: Int64s
+    size: Annotated[Int64s, By(1)]
     """One number: the clusters in use, which come first."""
-    centre: Float32s
+    centre: Annotated[Float32s, By("column", "cluster")]
     """By column and then cluster, so that distances vectorise."""
-    label: Int32s
-    points: Float32s
+    label: Annotated[Int32s, By("cluster")]
+    points: Annotated[Float32s, By("cluster")]
     """How many it has absorbed."""
-    own: Float32s
+    own: Annotated[Float32s, By("cluster")]
     """The faded weight of those points. With `foreign`, this is the paper's weight table."""
-    foreign: Float32s
+    foreign: Annotated[Float32s, By("cluster")]
     """The faded weight of the points of other classes that fell inside."""
-    distance: Float32s
+    distance: Annotated[Float32s, Scratch("cluster")]
     """Squared, from the point last given to `measure`."""
 
-    @classmethod
-    def empty(cls) -> "Clusters":
-        return cls(
-            np.zeros(1, np.int64),
-            np.zeros((0, 0), np.float32),
-            np.zeros(0, np.int32),
-            *(np.zeros(0, np.float32) for _ in range(4)),
+    def of_classes(self, kept: Int64s, capacity: int) -> "Clusters":
+        """Only the clusters of these classes, as far as they fit."""
+        chosen = np.flatnonzero(np.isin(self.label[: self.size[0]], kept))[:capacity]
+        clusters = reindexed(self, {"cluster": chosen})
+        return clusters._replace(
+            size=np.array([len(chosen)]), label=renumbered(clusters.label, kept)
         )
-
-    def grown(self, width: int, capacity: int) -> "Clusters":
-        by_cluster: list[Array] = [grown(array, capacity) for array in self[2:]]
-        return Clusters(self.size, grown(self.centre, width, capacity), *by_cluster)
 
 
 @inline_kernel

@@ -11,7 +11,7 @@ from streamproc.learners.base import Figure, Learner
 from streamproc.learners.miplosc.lessons import Lessons, Preparer
 from streamproc.learners.miplosc.stage import Stage, StageOptions
 from streamproc.learners.miplosc.trees import BaggedTrees
-from streamproc.steps import Shape, Steps
+from streamproc.steps import NOTHING, Kept, Shape, Steps
 
 
 class Classifier(Protocol):
@@ -19,30 +19,42 @@ class Classifier(Protocol):
 
     def grow(self, shape: Shape) -> None: ...
 
+    def narrow(self, kept: Kept) -> None: ...
+
+    def footprint(self, shape: Shape) -> int: ...
+
     def run(self, lessons: Lessons, probabilities: Float32s) -> int:
         """Write predictions into the first rows of `probabilities`, all 0, and say how many."""
 
     def state(self) -> State: ...
 
-    def restore(self, state: Mapping[str, Array]) -> None: ...
+    def restore(self, state: Mapping[str, Array], shape: Shape) -> None: ...
 
 
 class Staged(Learner):
     """A classifier behind the stage. With both mechanisms off, it just waits for its labels."""
 
     def __init__(self, options: StageOptions, seed: int, classifier: Classifier) -> None:
-        self.options = options
+        self.options, self.shape = options, NOTHING
         self.preparer = Preparer()
         self.stage = Stage(options, seed)
         self.classifier = classifier
 
     def grow(self, shape: Shape) -> None:
-        self._classes = shape.classes
         for part in self._parts().values():
             part.grow(shape)
+        self.shape = shape
+
+    def narrow(self, kept: Kept) -> None:
+        for part in self._parts().values():
+            part.narrow(kept)
+        self.shape = kept.of(self.shape)
+
+    def footprint(self, shape: Shape) -> int:
+        return sum(part.footprint(shape) for part in self._parts().values())
 
     def run(self, steps: Steps) -> Float32s:
-        probabilities = np.zeros((len(steps.label), self._classes), np.float32)
+        probabilities = np.zeros((len(steps.label), self.shape.classes), np.float32)
         answered = 0
         for lessons in self.stage.rewrite(self.preparer.run(steps), steps.slot):
             answered += self.classifier.run(lessons, probabilities[answered:])
@@ -54,9 +66,10 @@ class Staged(Learner):
             state |= prefixed(name, part.state())
         return state
 
-    def restore(self, state: Mapping[str, Array]) -> None:
+    def restore(self, state: Mapping[str, Array], shape: Shape) -> None:
+        self.shape = shape
         for name, part in self._parts().items():
-            part.restore(section(name, state))
+            part.restore(section(name, state), shape)
 
     def figures(self) -> list[Figure]:
         return self.stage.figures()
@@ -73,6 +86,7 @@ class Miplosc(Staged):
     """The paper's method: the stage in front of bagged Hoeffding trees."""
 
     options: MiploscOptions
+    part = "miplosc"
 
     def __init__(self, options: MiploscOptions, seed: int) -> None:
         super().__init__(options, seed, BaggedTrees(options.trees, seed))

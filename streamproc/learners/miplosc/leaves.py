@@ -3,11 +3,12 @@
 A leaf answers with naive Bayes or with its class shares, whichever has been right more often there.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Array, Float32s, Float64s, Int32s, grown
+from streamproc.arrays import Float32s, Float64s, Int32s, Int64s
+from streamproc.axes import By
 from streamproc.compiled import inline_kernel
 from streamproc.learners.miplosc.approximations import Single, exp, f32, log
 from streamproc.learners.miplosc.branches import Indices
@@ -26,40 +27,31 @@ IMPOSSIBLE = f32(-1e30)
 
 
 class Leaves(NamedTuple):
-    """The statistics of all the leaves in a forest. The first axis is the leaf."""
+    """The statistics of all the leaves in a forest."""
 
-    bayes_lead: Float64s
+    bayes_lead: Annotated[Float64s, By("leaf")]
     """How much more weight naive Bayes has got right than the majority class has."""
-    untried: Float64s
+    untried: Annotated[Float64s, By("leaf")]
     """The weight learned since the last attempt to split."""
-    weight: Float64s
-    """By class, with the share that the leaf inherited from its parent."""
-    seen: Float64s
-    """By class, without that share."""
-    log_peak: Float32s
-    """By class: the terms of its naive Bayes score that do not depend on the row."""
-    mean: Float32s
-    """By class and numeric column, like the next four."""
-    variance: Float32s
-    precision: Float32s
-    low: Float32s
-    high: Float32s
-    levels: Float32s
-    """Weight by class, categorical column and level."""
+    weight: Annotated[Float64s, By("leaf", "class")]
+    """With the share that the leaf inherited from its parent."""
+    seen: Annotated[Float64s, By("leaf", "class")]
+    """Without that share."""
+    log_peak: Annotated[Float32s, By("leaf", "class", fill=float(IMPOSSIBLE))]
+    """The terms of a class's naive Bayes score that do not depend on the row."""
+    mean: Annotated[Float32s, By("leaf", "class", "number")]
+    variance: Annotated[Float32s, By("leaf", "class", "number")]
+    precision: Annotated[Float32s, By("leaf", "class", "number")]
+    low: Annotated[Float32s, By("leaf", "class", "number")]
+    high: Annotated[Float32s, By("leaf", "class", "number")]
+    levels: Annotated[Float32s, By("leaf", "class", "category", LEVELS)]
+    """Each level's weight."""
 
-    @classmethod
-    def empty(cls) -> "Leaves":
-        arrays: list[Array] = [np.zeros((0,) * axes) for axes in (1, 1, 2, 2)]
-        arrays += [np.zeros((0,) * axes, np.float32) for axes in (2, 3, 3, 3, 3, 3)]
-        arrays.append(np.zeros((0, 0, 0, LEVELS), np.float32))
-        return cls(*arrays)
-
-    def grown(self, leaves: int, classes: int, numbers: int, codes: int) -> "Leaves":
-        shape = (leaves, classes, numbers)
-        arrays: list[Array] = [grown(array, *shape[: array.ndim]) for array in self[:-1]]
-        arrays.append(grown(self.levels, leaves, classes, codes))
-        log_peak = grown(self.log_peak, leaves, classes, fill=float(IMPOSSIBLE))
-        return Leaves(*arrays)._replace(log_peak=log_peak)
+    def leave_out_all_but(self, numbers: Int64s) -> None:
+        """Take the other numeric columns' terms out of `log_peak`."""
+        for column in np.setdiff1d(np.arange(self.mean.shape[2]), numbers):
+            precision = self.precision[:, :, column]
+            self.log_peak[:] -= np.log(np.where(precision > 0, precision, 1)) / 2
 
 
 class Ballot(NamedTuple):

@@ -1,11 +1,12 @@
 """Steps as the MIPLOSC stage and its classifiers take them: filled and standardised."""
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Float32s, Float64s, Int32s, Int64s, grown, roomy
+from streamproc.arrays import Float32s, Float64s, Int32s, Int64s
+from streamproc.axes import By, blank
 from streamproc.compiled import kernel
 from streamproc.learners.scaling import Scaler, observe, standardise
 from streamproc.steps import PREDICT, Shape, Stateful, Steps
@@ -41,8 +42,8 @@ class Lessons(NamedTuple):
 
 class Past(NamedTuple):
     scaler: Scaler
-    filled: Float32s
-    """By slot: the row as it was predicted, so that it is learned with the same gaps filled.
+    filled: Annotated[Float32s, By("slot", "column", fill=np.nan)]
+    """The row as it was predicted, so that it is learned with the same gaps filled.
 
     A category is its code. A number is standardised, since float32 would blur one like 1e9 + 3.
     """
@@ -52,12 +53,10 @@ class Preparer(Stateful[Past]):
     """Turns steps into lessons, one for one."""
 
     def __init__(self) -> None:
-        self.arrays = Past(Scaler.empty(), np.zeros((0, 0), np.float32))
+        self.arrays = blank(Past)
 
     def grow(self, shape: Shape) -> None:
-        scaler, filled = self.arrays
-        slots = roomy(shape.slots, len(filled))
-        self.arrays = Past(scaler.grown(shape), grown(filled, slots, shape.width, fill=np.nan))
+        super().grow(shape)
         self._categorical = np.flatnonzero(shape.categorical)
         self._row = np.zeros(shape.width)
 

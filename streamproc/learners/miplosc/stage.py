@@ -5,12 +5,13 @@ only add pseudo-labelled and synthetic learn steps to those that pass through.
 """
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
-from streamproc.arrays import Float32s, Int32s, Int64s, UInt64s, grown, roomy
+from streamproc.arrays import Float32s, Int32s, Int64s, UInt64s
+from streamproc.axes import By, Sizes, blank
 from streamproc.compiled import inline_kernel, vector_kernel
 from streamproc.learners.base import Figure, Options
 from streamproc.learners.miplosc.clusters import MOST, Clusters, fade, update
@@ -19,7 +20,7 @@ from streamproc.learners.miplosc.lessons import Lessons
 from streamproc.learners.miplosc.pinned import pinned
 from streamproc.learners.miplosc.pseudo_labelling import UNRELIABLE, immediate_pseudo_label
 from streamproc.learners.random import generator
-from streamproc.steps import PREDICT, Shape, Stateful
+from streamproc.steps import PREDICT, Kept, Shape, Stateful
 
 WARM_UP = 300
 """The labels that the micro-clusters take in before anything is concluded from them."""
@@ -45,15 +46,13 @@ class StageOptions(Options):
 
 
 class Counts(NamedTuple):
-    """One number each."""
-
-    labels: Int64s
-    credit: Int64s
-    pseudo_labels: Int64s
-    confirmed: Int64s
-    refuted: Int64s
-    mismatches: Int64s
-    synthetic: Int64s
+    labels: Annotated[Int64s, By(1)]
+    credit: Annotated[Int64s, By(1)]
+    pseudo_labels: Annotated[Int64s, By(1)]
+    confirmed: Annotated[Int64s, By(1)]
+    refuted: Annotated[Int64s, By(1)]
+    mismatches: Annotated[Int64s, By(1)]
+    synthetic: Annotated[Int64s, By(1)]
 
 
 class Memory(NamedTuple):
@@ -61,10 +60,10 @@ class Memory(NamedTuple):
     """M_T: true labels only."""
     used: Clusters
     """M_U: all that the classifier has been taught."""
-    pseudo_label: Int32s
-    """By slot, until the true label comes."""
+    pseudo_label: Annotated[Int32s, By("slot", fill=UNRELIABLE, holds="class")]
+    """Until the true label comes."""
     counts: Counts
-    random: UInt64s
+    random: Annotated[UInt64s, By(1)]
 
 
 class Plan(NamedTuple):
@@ -80,27 +79,32 @@ class Plan(NamedTuple):
 class Stage(Stateful[Memory]):
     def __init__(self, options: StageOptions, seed: int) -> None:
         self.options = options
-        self.arrays = Memory(
-            truth=Clusters.empty(),
-            used=Clusters.empty(),
-            pseudo_label=np.zeros(0, np.int32),
-            counts=Counts(*(np.zeros(1, np.int64) for _ in Counts._fields)),
-            random=generator(seed, purpose=1),
-        )
+        self.arrays = blank(Memory, random=generator(seed, purpose=1))
 
     @property
     def is_on(self) -> bool:
         return self.options.pseudo_labels or self.options.corrections
 
+    def sizes(self, shape: Shape) -> Sizes:
+        options, capacity = self.options, self._capacity(shape.classes)
+        return shape.sizes | {
+            "truth": {"cluster": capacity * options.pseudo_labels},
+            "used": {"cluster": capacity * options.corrections},
+            "slot": shape.slots * options.pseudo_labels,
+        }
+
+    def narrow(self, kept: Kept) -> None:
+        memory, left = self.arrays, (kept.classes, self._capacity(len(kept.classes)))
+        truth, used = memory.truth.of_classes(*left), memory.used.of_classes(*left)
+        self.arrays = memory._replace(truth=truth, used=used)
+        super().narrow(kept)
+
+    def _capacity(self, classes: int) -> int:
+        return min(self.options.clusters_per_class * classes, MOST)
+
     def grow(self, shape: Shape) -> None:
-        options, memory = self.options, self.arrays
-        capacity = min(options.clusters_per_class * shape.classes, MOST)
-        slots = roomy(shape.slots, len(memory.pseudo_label)) if options.pseudo_labels else 0
-        self.arrays = memory._replace(
-            truth=memory.truth.grown(shape.width, capacity if options.pseudo_labels else 0),
-            used=memory.used.grown(shape.width, capacity if options.corrections else 0),
-            pseudo_label=grown(memory.pseudo_label, slots, fill=UNRELIABLE),
-        )
+        super().grow(shape)
+        options = self.options
         self._plan = Plan(
             options.pseudo_labels,
             options.corrections,

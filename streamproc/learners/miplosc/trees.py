@@ -1,12 +1,13 @@
 """Online bagging (Oza and Russell, 2001) of Hoeffding trees (Domingos and Hulten, 2000)."""
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamproc import limits
+from streamproc import axes, limits
 from streamproc.arrays import Float32s, Int32s, UInt64s, roomy
+from streamproc.axes import By, Places, Sizes, blank, resized
 from streamproc.compiled import inline_kernel, vector_kernel
 from streamproc.learners.miplosc.branches import FAR, Indices, Nodes, branch, descend
 from streamproc.learners.miplosc.leaves import LEVELS, Ballot, Leaves, clear, learn, vote
@@ -14,7 +15,7 @@ from streamproc.learners.miplosc.lessons import Lessons
 from streamproc.learners.miplosc.pinned import pinned
 from streamproc.learners.miplosc.splits import NO_SPLIT, Search, choose_split, weigh_left
 from streamproc.learners.random import generator, uniform
-from streamproc.steps import PREDICT, Shape, Stateful
+from streamproc.steps import PREDICT, Kept, Shape, Stateful
 
 GRACE = 200
 """The weight that a leaf learns between attempts to split."""
@@ -31,10 +32,10 @@ _POISSON_WEIGHTS = np.searchsorted(_POISSON, (np.arange(4096) + 0.5) / 4096).ast
 class Forest(NamedTuple):
     nodes: Nodes
     leaves: Leaves
-    random: UInt64s
+    random: Annotated[UInt64s, By(1)]
 
 
-class Scratch(NamedTuple):
+class Workspace(NamedTuple):
     row: Float32s
     """As nodes test it. Categories count down from its end, so no column moves as it widens."""
     at: Indices
@@ -49,19 +50,40 @@ class BaggedTrees(Stateful[Forest]):
 
     def __init__(self, trees: int, seed: int) -> None:
         self.trees = trees
-        self.arrays = Forest(Nodes.roots(trees), Leaves.empty(), generator(seed))
+        self.arrays = blank(Forest, nodes=Nodes.roots(trees), random=generator(seed))
+        self.grow(self.shape)
 
     @property
     def leaf_count(self) -> int:
         return self.trees + int(self.arrays.nodes.splits[0])
 
+    def sizes(self, shape: Shape) -> Sizes:
+        return self._sizes(shape, len(self.arrays.leaves.untried))
+
+    def places(self, kept: Kept) -> Places:
+        flags = self.shape.categorical
+        numbers, categories = (
+            np.flatnonzero(np.isin(np.flatnonzero(kind), kept.columns)) for kind in (~flags, flags)
+        )
+        return kept.places(self.shape) | {"number": numbers, "category": categories}
+
+    def footprint(self, shape: Shape) -> int:
+        """With the leaves that it may come to have."""
+        leaves = max(self.leaf_count, self._most_leaves(shape))
+        return axes.footprint(self.arrays, self._sizes(shape, leaves))
+
+    def narrow(self, kept: Kept) -> None:
+        places, last = self.places(kept), limits.FEATURES - 1
+        numbers, categories = places["number"], places["category"]
+        now = np.append(np.arange(len(numbers)), last - np.arange(len(categories)))
+        self.arrays.nodes.renumber(np.append(numbers, last - categories), now)
+        self.arrays.leaves.leave_out_all_but(numbers)
+        super().narrow(kept)
+
     def grow(self, shape: Shape) -> None:
-        codes = int(np.count_nonzero(shape.categorical))
-        self._sizes = shape.classes, shape.width - codes, codes
-        leaf_bytes = 4 * shape.classes * (5 * (shape.width - codes) + LEVELS * codes)
-        self._max_leaves = min(self.trees * MAX_LEAVES, MAX_BYTES // max(leaf_bytes, 1))
+        self.shape, self._max_leaves = shape, self._most_leaves(shape)
         self._numeric = np.flatnonzero(~shape.categorical)
-        self._scratch = Scratch(
+        self._scratch = Workspace(
             row=np.zeros(limits.FEATURES, np.float32),
             at=np.zeros(self.trees, np.uint32),
             weight=np.zeros(self.trees, np.uint32),
@@ -84,15 +106,24 @@ class BaggedTrees(Stateful[Forest]):
 
     def _make_room(self) -> None:
         """Room for every tree to split once more."""
-        nodes, leaves, random = self.arrays
-        room = roomy(self.leaf_count + self.trees, len(leaves.untried))
-        self.arrays = Forest(nodes.grown(2 * room), leaves.grown(room, *self._sizes), random)
+        room = roomy(self.leaf_count + self.trees, len(self.arrays.leaves.untried))
+        self.arrays = resized(self.arrays, self._sizes(self.shape, room))
+
+    def _sizes(self, shape: Shape, leaves: int) -> Sizes:
+        codes = int(np.count_nonzero(shape.categorical))
+        columns = {"number": shape.width - codes, "category": codes}
+        return shape.sizes | columns | {"leaf": leaves, "node": 2 * leaves}
+
+    def _most_leaves(self, shape: Shape) -> int:
+        codes = int(np.count_nonzero(shape.categorical))
+        leaf_bytes = 4 * shape.classes * (5 * (shape.width - codes) + LEVELS * codes)
+        return min(self.trees * MAX_LEAVES, MAX_BYTES // max(leaf_bytes, 1))
 
 
 @pinned
 @vector_kernel
 def _run(
-    forest: Forest, scratch: Scratch, lessons: Lessons, probabilities: Float32s, max_leaves: int
+    forest: Forest, scratch: Workspace, lessons: Lessons, probabilities: Float32s, max_leaves: int
 ) -> tuple[int, int]:
     """Gives the lessons taken and the predictions made. It stops early when it needs room."""
     answered = 0
@@ -114,7 +145,7 @@ def _run(
 
 @inline_kernel
 def _predict(
-    forest: Forest, scratch: Scratch, numbers: Float32s, codes: Int32s, votes: Float32s
+    forest: Forest, scratch: Workspace, numbers: Float32s, codes: Int32s, votes: Float32s
 ) -> None:
     at = scratch.at
     for tree in range(len(at)):
@@ -132,7 +163,12 @@ def _predict(
 
 @inline_kernel
 def _learn(
-    forest: Forest, scratch: Scratch, numbers: Float32s, codes: Int32s, label: int, max_leaves: int
+    forest: Forest,
+    scratch: Workspace,
+    numbers: Float32s,
+    codes: Int32s,
+    label: int,
+    max_leaves: int,
 ) -> None:
     nodes, leaves, random = forest
     trees, taught = len(scratch.at), 0

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from streamproc.arrays import Array, Float32s, State, grown
+from streamproc.arrays import Array, Float32s, Int64s, State, grown
 from streamproc.errors import StreamprocError
 from streamproc.learners.miplosc.lessons import Lessons
-from streamproc.steps import PREDICT, Shape
+from streamproc.steps import PREDICT, Kept, Shape
 
 ONE_HOT_LEVELS = 64
 """The most columns that a category has. Codes beyond them wrap around."""
@@ -30,9 +30,28 @@ class Adapter(ABC):
     def _teach(self, lessons: Lessons) -> Array:
         """Take the lessons in order. Gives a row of votes a prediction, which may be all 0."""
 
+    @abstractmethod
+    def _keep(self, numbers: Int64s, categories: Int64s, classes: Int64s) -> None:
+        """From now on, lessons have only these of the numeric columns, categories and classes."""
+
     def grow(self, shape: Shape) -> None:
         self.seen = grown(self.seen, shape.classes)
         self.categorical = shape.categorical.copy()
+
+    def narrow(self, kept: Kept) -> None:
+        flags = self.categorical
+        numbers, categories = (
+            np.isin(np.flatnonzero(kind), kept.columns) for kind in (~flags, flags)
+        )
+        is_smaller = len(kept.classes) < len(self.seen) or len(kept.columns) < len(flags)
+        self.seen, self.categorical = self.seen[kept.classes], flags[kept.columns]
+        if is_smaller:
+            with self._blamed("failed", "Check its `params`"):
+                self._keep(np.flatnonzero(numbers), np.flatnonzero(categories), kept.classes)
+
+    def footprint(self, shape: Shape) -> int:
+        """The model's own settings bound its memory."""
+        return 0
 
     def run(self, lessons: Lessons, probabilities: Float32s) -> int:
         advice = "Check its `params`, and whether it needs `standardise = false`"
@@ -50,11 +69,12 @@ class Adapter(ABC):
         with self._blamed("cannot be stored", "It must hold only what `pickle` can write"):
             return {"pickle": np.frombuffer(pickle.dumps(vars(self)), np.uint8)}
 
-    def restore(self, state: Mapping[str, Array]) -> None:
+    def restore(self, state: Mapping[str, Array], shape: Shape) -> None:
         advice = "Install the version of its library that stored it"
         with self._blamed("cannot be loaded", advice):
             # A snapshot hands over an array of this name only once its signature is verified.
             vars(self).update(pickle.loads(state["pickle"].tobytes()))
+        self.grow(shape)
 
     @contextmanager
     def _blamed(self, what: str, advice: str) -> Iterator[None]:

@@ -34,6 +34,7 @@ class Plugin(Staged):
     """A model named in the settings, alone or behind the MIPLOSC stage."""
 
     options: PluginOptions
+    part = "plugin"
 
     def __init__(self, options: PluginOptions, seed: int) -> None:
         model = build(options.plugin, options.params, seed)

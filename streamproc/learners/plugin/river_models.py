@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from river.base import Classifier, MultiLabelClassifier
 
-from streamproc.arrays import Array
+from streamproc.arrays import Array, Int64s
 from streamproc.errors import StreamprocError
 from streamproc.learners.miplosc.lessons import NO_CODE, Lessons
 from streamproc.learners.plugin.adapter import ONE_HOT_LEVELS, Adapter
@@ -18,6 +18,10 @@ class RiverAdapter(Adapter):
         super().__init__(name, model)
         self.levels: dict[int, int] = {}
         """How many columns each category has so far."""
+        self.known_as: list[list[int]] = [[], [], []]
+        """The model's own numbers for the numeric columns, the categories and the classes."""
+        self.unused = [0, 0, 0]
+        """The next of each. A River model cannot forget one, so none is given out twice."""
 
     @staticmethod
     def suits(model: Any) -> bool:
@@ -31,22 +35,31 @@ class RiverAdapter(Adapter):
                 "nest it in river.multiclass.OneVsRestClassifier"
             )
         super().grow(shape)
+        categories = int(np.count_nonzero(shape.categorical))
+        for kind, size in enumerate((shape.width - categories, categories, shape.classes)):
+            first = self.unused[kind]
+            self.unused[kind] += size - len(self.known_as[kind])
+            self.known_as[kind] += range(first, self.unused[kind])
+
+    def _keep(self, numbers: Int64s, categories: Int64s, classes: Int64s) -> None:
+        pairs = zip(self.known_as, (numbers, categories, classes), strict=True)
+        self.known_as = [[own[each] for each in kept] for own, kept in pairs]
 
     def _teach(self, lessons: Lessons) -> Array:
-        rows = []
+        rows, classes = [], self.known_as[2]
         for label, numbers, codes in zip(*(column.tolist() for column in lessons), strict=True):
             x = self._features(numbers, codes)
             if label == PREDICT:
                 votes = self._votes(x)
-                rows.append([votes.get(each, 0.0) for each in range(len(self.seen))])
+                rows.append([votes.get(each, 0.0) for each in classes])
             else:
-                self.model.learn_one(x, label if self.model._multiclass else bool(label))
+                self.model.learn_one(x, classes[label] if self.model._multiclass else bool(label))
         return np.array(rows, float).reshape(len(rows), len(self.seen))
 
     def _features(self, numbers: list[float], codes: list[int]) -> dict[str, float]:
         """The levels that a row lacks are written as 0: a tree would take them for gaps."""
-        x = {f"x{column}": value for column, value in enumerate(numbers)}
-        for column, code in enumerate(codes):
+        x = {f"x{column}": value for column, value in zip(self.known_as[0], numbers, strict=True)}
+        for column, code in zip(self.known_as[1], codes, strict=True):
             hot = NO_CODE if code == NO_CODE else code % ONE_HOT_LEVELS
             levels = self.levels[column] = max(self.levels.get(column, 0), hot + 1)
             x |= {f"c{column}={level}": float(level == hot) for level in range(levels)}

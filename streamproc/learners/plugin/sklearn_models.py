@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone, is_classifier
 
-from streamproc.arrays import Array, grown
+from streamproc.arrays import Array, Int64s, grown
 from streamproc.learners.miplosc.lessons import NO_CODE, Lessons
 from streamproc.learners.plugin.adapter import ONE_HOT_LEVELS, Adapter
 from streamproc.steps import PREDICT
@@ -43,6 +43,17 @@ class ScikitLearnAdapter(Adapter):
                 asked = []
                 self._fit()
         return np.concatenate([*votes, self._votes(lessons.point[asked], lessons.codes[asked])])
+
+    def _keep(self, numbers: Int64s, categories: Int64s, classes: Int64s) -> None:
+        now = {label: position for position, label in enumerate(classes.tolist())}
+        rows = [
+            (now[label], x[numbers[numbers < len(x)]], codes[categories[categories < len(codes)]])
+            for label, x, codes in self.window
+            if label in now
+        ]
+        self.window, self.fitted_for = deque(rows, WINDOW), (0, 0)
+        if rows:
+            self._fit()
 
     def _fit(self) -> None:
         size = classes, width = len(self.seen), len(self.categorical)

@@ -5,11 +5,10 @@ chunk for each active stream. At the end of one, each stream with enough new row
 tree, which is fitted at that stream's next step, so that no step fits more than one.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-import numpy as np
-
-from streamproc.arrays import Bools, Float32s, Float64s, Int32s, Int64s, grown, roomy
+from streamproc.arrays import Bools, Float32s, Float64s, Int32s, Int64s
+from streamproc.axes import GONE, By, Scratch, Sizes, reindexed
 from streamproc.compiled import kernel
 from streamproc.learners.base import Figure
 from streamproc.learners.boosting.tree import Sample, Trees, classify, fit_tree
@@ -41,31 +40,29 @@ class Rules(NamedTuple):
 
 
 class Seats(NamedTuple):
-    """By seat."""
-
-    tree: Int32s
+    tree: Annotated[Int32s, By("seat")]
     """`NO_TREE`, `FITTED`, or what the next one is due on."""
-    augmented: Bools
+    augmented: Annotated[Bools, By("seat")]
     """Whether its stream is served the augmented score."""
-    reviewed: Int64s
+    reviewed: Annotated[Int64s, By("seat")]
     """How many rows it had seen at its last review."""
-    accuracy: Float64s
+    accuracy: Annotated[Float64s, By("seat")]
     """At its last review."""
-    reference: Float32s
+    reference: Annotated[Float32s, By("seat", "point")]
     """The mean of the other streams' curves, to be warped against."""
 
 
 class Counts(NamedTuple):
-    chunks: Int64s
-    degraded: Int64s
-    region_rows: Int64s
+    chunks: Annotated[Int64s, By(1)]
+    degraded: Annotated[Int64s, By(1)]
+    region_rows: Annotated[Int64s, By(1)]
 
 
-class Scratch(NamedTuple):
-    curve: Float32s
-    total: Float64s
+class Workspace(NamedTuple):
+    curve: Annotated[Float32s, Scratch("point")]
+    total: Annotated[Float64s, Scratch("point")]
     """Of the curves. In double precision, taking one away leaves exactly the others' sum."""
-    rows: Int32s
+    rows: Annotated[Int32s, Scratch("point")]
     warping: Warping
 
 
@@ -79,47 +76,33 @@ class Adapter(NamedTuple):
     trees: Trees
     round: Round
     counts: Counts
-    scratch: Scratch
-    categorical: Bools
-    predicted: Int32s
-    """By slot and kind of prediction."""
+    scratch: Workspace
+    categorical: Annotated[Bools, Scratch("column")]
+    predicted: Annotated[Int32s, By("slot", 3, holds="class")]
+    """Each kind of prediction."""
 
-    @classmethod
-    def empty(cls, rules: Rules, max_streams: int) -> "Adapter":
-        chunk = rules.chunk
-        seats = Seats(
-            tree=np.zeros(0, np.int32),
-            augmented=np.zeros(0, np.bool_),
-            reviewed=np.zeros(0, np.int64),
-            accuracy=np.zeros(0),
-            reference=np.zeros((0, chunk), np.float32),
-        )
-        curve, rows = np.zeros(chunk, np.float32), np.zeros(chunk, np.int32)
-        return cls(
-            rules=rules,
-            roster=Roster.empty(max_streams),
-            chunks=Chunks.empty(chunk),
-            seats=seats,
-            trees=Trees.empty(chunk),
-            round=Round.empty(),
-            counts=Counts(*(np.zeros(1, np.int64) for _ in Counts._fields)),
-            scratch=Scratch(curve, np.zeros(chunk), rows, Warping.empty(chunk)),
-            categorical=np.zeros(0, np.bool_),
-            predicted=np.zeros((0, 3), np.int32),
-        )
+    def sizes(self, shape: Shape, most: int) -> Sizes:
+        """Its axes, where at `most` so many streams have a seat."""
+        seats, chunk = min(shape.streams, most), self.rules.chunk
+        return {"seat": seats, "point": chunk, "trees": {"tree": seats, "node": chunk}}
 
-    def grown(self, shape: Shape) -> "Adapter":
-        roster = self.roster.grown(shape.streams, self.chunks.most_seats(shape.width))
-        seats = len(roster.holder)
-        return self._replace(
-            roster=roster,
-            chunks=self.chunks.grown(seats, shape.width),
-            seats=Seats._make(grown(array, seats) for array in self.seats),
-            round=self.round.grown(seats),
-            trees=self.trees.grown(seats, shape.classes),
-            categorical=shape.categorical.copy(),
-            predicted=grown(self.predicted, roomy(shape.slots, len(self.predicted))),
-        )
+    def reseated(self, seats: Int64s) -> "Adapter":
+        """With only these of the seats that are taken."""
+        adapter = reindexed(self, {"seat": seats, "trees": {"tree": seats}})
+        current = adapter.round
+        heard = current.seats[: current.size[0]]
+        heard = heard[heard != GONE]
+        current.seats[: len(heard)], current.size[0] = heard, len(heard)
+        adapter.roster.offers[0] = len(seats)
+        return adapter
+
+    def fit_again(self) -> None:
+        """After columns or classes were dropped. A chunk that had such a class starts afresh."""
+        chunks, seats = self.chunks, self.seats
+        seats.tree[seats.tree == FITTED] = DUE_ON_CHUNK
+        spoiled = (chunks.label == GONE).any(axis=1)
+        chunks.label[spoiled] = chunks.seen[spoiled] = seats.reviewed[spoiled] = 0
+        seats.tree[spoiled] = NO_TREE
 
     def figures(self) -> list[Figure]:
         streams, seated, counts = self.roster.streams, self.roster.taken, self.counts

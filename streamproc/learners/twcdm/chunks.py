@@ -1,11 +1,12 @@
 """Each seated stream's latest labelled rows, and how well they were predicted."""
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from streamproc.arrays import Bools, Float32s, Float64s, Int32s, Int64s, grown
+from streamproc.arrays import Bools, Float32s, Float64s, Int32s, Int64s
+from streamproc.axes import By
 from streamproc.compiled import kernel
 
 BASE, AUGMENTED, SERVED = 0, 1, 2
@@ -18,35 +19,16 @@ _MOST_CELLS = 2**23
 class Chunks(NamedTuple):
     """A ring of rows for each seat."""
 
-    columns: Float64s
-    """By seat, feature and place in the ring."""
-    label: Int32s
-    hit: Bools
-    """By seat, kind of prediction and place."""
-    seen: Int64s
-    """By seat: all the rows since its stream took it."""
+    columns: Annotated[Float64s, By("seat", "column", "point", fill=np.nan)]
+    label: Annotated[Int32s, By("seat", "point", holds="class")]
+    hit: Annotated[Bools, By("seat", 3, "point")]
+    """For each kind of prediction."""
+    seen: Annotated[Int64s, By("seat")]
+    """All the rows since its stream took it."""
 
-    @classmethod
-    def empty(cls, length: int) -> "Chunks":
-        return cls(
-            columns=np.zeros((0, 0, length)),
-            label=np.zeros((0, length), np.int32),
-            hit=np.zeros((0, 3, length), np.bool_),
-            seen=np.zeros(0, np.int64),
-        )
 
-    def most_seats(self, width: int) -> int:
-        length: int = self.label.shape[1]
-        return _MOST_CELLS // (max(width, 1) * length)
-
-    def grown(self, seats: int, width: int) -> "Chunks":
-        """Wider rows may leave room for fewer `seats` than there were."""
-        return Chunks(
-            grown(self.columns[:seats], seats, width, fill=np.nan),
-            grown(self.label, seats),
-            grown(self.hit, seats),
-            grown(self.seen, seats),
-        )
+def most_seats(chunk: int, width: int) -> int:
+    return _MOST_CELLS // (max(width, 1) * chunk)
 
 
 @kernel

@@ -1,20 +1,24 @@
 """The learner: a booster on the pooled chunks, under the per-stream adaptation."""
 
 import logging
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field
 
 from streamproc import limits
-from streamproc.arrays import Float32s, Float64s, Int32s, grown
+from streamproc.arrays import Float32s, Float64s, Int32s
+from streamproc.axes import By, Places, Sizes, blank
 from streamproc.compiled import kernel
 from streamproc.learners.base import Figure, Learner, Options
 from streamproc.learners.boosting.booster import Booster, advance, begin_refit, predict
 from streamproc.learners.boosting.growth import Plan
+from streamproc.learners.replay import replace_gone
 from streamproc.learners.twcdm.adaptation import Adapter, Rules, adapt, learn
+from streamproc.learners.twcdm.chunks import most_seats
+from streamproc.learners.twcdm.roster import Roster
 from streamproc.learners.twcdm.rounds import LONGEST_ROUND
-from streamproc.steps import PREDICT, Shape, Stateful, Steps
+from streamproc.steps import PREDICT, Kept, Shape, Stateful, Steps
 
 log = logging.getLogger(__name__)
 
@@ -43,8 +47,8 @@ class TwcdmOptions(Options):
 class Pool(NamedTuple):
     """This round's labelled rows, from all streams (equation 6)."""
 
-    x: Float64s
-    label: Int32s
+    x: Annotated[Float64s, By(LONGEST_ROUND, "column", fill=np.nan)]
+    label: Annotated[Int32s, By(LONGEST_ROUND, holds="class")]
 
 
 class Model(NamedTuple):
@@ -58,6 +62,7 @@ class Twcdm(Stateful[Model], Learner):
     """TW-CDM, read causally. It makes no random choice, so the seed has no effect."""
 
     options: TwcdmOptions
+    part = "twcdm"
 
     def __init__(self, options: TwcdmOptions, seed: int = 0) -> None:
         self.options = options
@@ -69,21 +74,48 @@ class Twcdm(Stateful[Model], Learner):
             selective=options.variant == "selective",
             warping=options.warping,
         )
-        rows = LONGEST_ROUND
-        self.arrays = Model(
+        self.arrays = blank(
+            Model,
             retrains=options.variant != "baseline",
-            pool=Pool(np.zeros((rows, 0)), np.zeros(rows, np.int32)),
-            booster=Booster.empty(BASE_MODEL, rows),
-            adapter=Adapter.empty(rules, options.max_streams),
+            booster=blank(Booster, plan=BASE_MODEL),
+            adapter=blank(Adapter, rules=rules, roster=blank(Roster, seats=options.max_streams)),
         )
+        self.grow(self.shape)
+
+    def sizes(self, shape: Shape) -> Sizes:
+        return shape.sizes | {
+            "booster": self.arrays.booster.sizes(LONGEST_ROUND, shape.width, shape.classes),
+            "adapter": self.arrays.adapter.sizes(shape, self._seats(shape)),
+        }
+
+    def places(self, kept: Kept) -> Places:
+        return kept.places(self.shape) | {"feature": kept.columns}
 
     def grow(self, shape: Shape) -> None:
-        model = self.arrays
-        self.arrays = model._replace(
-            pool=model.pool._replace(x=grown(model.pool.x, 0, shape.width, fill=np.nan)),
-            booster=model.booster.grown(shape.categorical, shape.classes),
-            adapter=model.adapter.grown(shape),
-        )
+        adapter, seats = self.arrays.adapter, self._seats(shape)
+        if seats < min(adapter.roster.taken, len(adapter.roster.holder)):  # Rows are wider now.
+            adapter = adapter.reseated(np.arange(seats))
+        adapter = adapter._replace(roster=adapter.roster._replace(seats=seats))
+        self.arrays = self.arrays._replace(adapter=adapter)
+        super().grow(shape)
+        self.arrays.booster.refit.table.categorical[:] = shape.categorical
+        self.arrays.adapter.categorical[:] = shape.categorical
+
+    def narrow(self, kept: Kept) -> None:
+        changed, adapter = kept.places(self.shape).keys(), self.arrays.adapter
+        if changed & {"stream", "column"}:
+            holders = adapter.roster.holder[: adapter.roster.taken]
+            seats = np.flatnonzero(np.isin(holders, kept.streams))
+            self.arrays = self.arrays._replace(adapter=adapter.reseated(seats))
+        super().narrow(kept)
+        if changed & {"column", "class"}:
+            _, pool, booster, adapter = self.arrays
+            replace_gone(pool.label, pool.x, int(adapter.round.labels[0]))
+            booster.fit_again(np.float64)
+            adapter.fit_again()
+
+    def _seats(self, shape: Shape) -> int:
+        return min(self.options.max_streams, most_seats(self.options.chunk, shape.width))
 
     def run(self, steps: Steps) -> Float32s:
         classes = self.arrays.booster.forests.prior.shape[1]

@@ -3,11 +3,10 @@
 A seat is a stream's chunk and tree. Time is counted in labels, over all streams.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-import numpy as np
-
-from streamproc.arrays import Float64s, Int32s, Int64s, grown, roomy
+from streamproc.arrays import Float64s, Int32s, Int64s
+from streamproc.axes import By
 from streamproc.compiled import kernel
 
 NO_SEAT = -1
@@ -23,43 +22,18 @@ _PATIENCE = 32
 class Roster(NamedTuple):
     seats: int
     """The bound on seats."""
-    now: Int64s
-    heard: Int64s
+    now: Annotated[Int64s, By(1)]
+    heard: Annotated[Int64s, By(2)]
     """How many streams had a label in this epoch, and in the last."""
-    last: Int64s
-    """By stream: when its last label came, or 0."""
-    gap: Float64s
-    """By stream: the running mean of the time between its labels, or 0 before the second."""
-    seat: Int32s
-    holder: Int32s
-    """By seat: its stream."""
-    offers: Int64s
+    last: Annotated[Int64s, By("stream")]
+    """When its last label came, or 0."""
+    gap: Annotated[Float64s, By("stream")]
+    """The running mean of the time between its labels, or 0 before the second."""
+    seat: Annotated[Int32s, By("stream", fill=NO_SEAT, holds="seat")]
+    holder: Annotated[Int32s, By("seat", holds="stream")]
+    """Its stream."""
+    offers: Annotated[Int64s, By(1)]
     """How many times a stream has asked for a seat. The seats are offered in turn."""
-
-    @classmethod
-    def empty(cls, seats: int) -> "Roster":
-        return cls(
-            seats=seats,
-            now=np.zeros(1, np.int64),
-            heard=np.zeros(2, np.int64),
-            last=np.zeros(0, np.int64),
-            gap=np.zeros(0),
-            seat=np.zeros(0, np.int32),
-            holder=np.zeros(0, np.int32),
-            offers=np.zeros(1, np.int64),
-        )
-
-    def grown(self, streams: int, seats: int) -> "Roster":
-        """With room for `streams`, and at most `seats`. The holders of the others lose them."""
-        streams, seats = roomy(streams, len(self.seat)), min(seats, self.seats)
-        seat = np.where(self.seat < seats, self.seat, NO_SEAT) if seats < self.seats else self.seat
-        return self._replace(
-            seats=seats,
-            last=grown(self.last, streams),
-            gap=grown(self.gap, streams),
-            seat=grown(seat, streams, fill=NO_SEAT),
-            holder=grown(self.holder, min(streams, seats))[:seats],
-        )
 
     @property
     def streams(self) -> int:

@@ -1,47 +1,27 @@
 """Which streams take part in a round of labels, and their shares of its pool."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-import numpy as np
-
-from streamproc.arrays import Float64s, Int32s, Int64s, grown
+from streamproc.arrays import Float64s, Int32s, Int64s
+from streamproc.axes import By
 from streamproc.compiled import kernel
 
 LONGEST_ROUND = 4000
 
 
 class Round(NamedTuple):
-    ended: Int64s
+    ended: Annotated[Int64s, By(1)]
     """How many rounds came before it."""
-    labels: Int64s
-    size: Int64s
-    seats: Int32s
+    labels: Annotated[Int64s, By(1)]
+    size: Annotated[Int64s, By(1)]
+    seats: Annotated[Int32s, By(LONGEST_ROUND, holds="seat")]
     """The first `size` are those with a full chunk and a label in this round."""
-    attended: Int32s
-    """By seat: its labels in this round."""
-    share: Float64s
-    """By seat: its part of the labels in the last round that it attended."""
-    share_during: Int64s
-    """By seat: the round that followed that one."""
-
-    @classmethod
-    def empty(cls) -> "Round":
-        return cls(
-            ended=np.zeros(1, np.int64),
-            labels=np.zeros(1, np.int64),
-            size=np.zeros(1, np.int64),
-            seats=np.zeros(LONGEST_ROUND, np.int32),
-            attended=np.zeros(0, np.int32),
-            share=np.zeros(0),
-            share_during=np.zeros(0, np.int64),
-        )
-
-    def grown(self, seats: int) -> "Round":
-        return self._replace(
-            attended=grown(self.attended, seats),
-            share=grown(self.share, seats),
-            share_during=grown(self.share_during, seats),
-        )
+    attended: Annotated[Int32s, By("seat")]
+    """Its labels in this round."""
+    share: Annotated[Float64s, By("seat")]
+    """Its part of the labels in the last round that it attended."""
+    share_during: Annotated[Int64s, By("seat")]
+    """The round that followed that one."""
 
 
 @kernel

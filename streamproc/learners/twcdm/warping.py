@@ -3,11 +3,12 @@
 It is a kernel, and not a call to dtaidistance, because it runs inside the compiled loop over steps.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from streamproc.arrays import Bytes, Float32s, Float64s, Int32s
+from streamproc.axes import Scratch
 from streamproc.compiled import kernel
 
 _BOTH, _OWN, _OTHER = 0, 1, 2
@@ -16,14 +17,10 @@ _BOTH, _OWN, _OTHER = 0, 1, 2
 class Warping(NamedTuple):
     """Scratch space for two curves of one length."""
 
-    cost: Float64s
+    cost: Annotated[Float64s, Scratch("point")]
     """One row of the least summed squared distances."""
-    move: Bytes
+    move: Annotated[Bytes, Scratch("point", "point")]
     """By pair of points: which curves advanced to reach it."""
-
-    @classmethod
-    def empty(cls, length: int) -> "Warping":
-        return cls(np.zeros(length), np.zeros((length, length), np.uint8))
 
 
 @kernel

@@ -1,0 +1,1 @@
+"""What is done to an event's values before any learner reads them."""

@@ -1,0 +1,156 @@
+"""Tables of names, which count how each is used, and tell which have fallen out of use.
+
+Time is counted in uses of the table: events, or labels that joined.
+"""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from xxhash import xxh3_64_intdigest
+
+from streamproc import limits
+from streamproc.arrays import Array, Bools, Int32s, Int64s, grown, roomy
+from streamproc.axes import Misshapen
+from streamproc.compiled import kernel
+from streamproc.records.batch import ABSENT, Coded
+
+USAGE = np.dtype(
+    [
+        ("count", "i8"),
+        ("first", "i8"),
+        ("last", "i8"),
+        ("tag", "u8"),  # Stands for the name in hashes, which outlast its number.
+        ("in_burst", "?"),
+    ]
+)
+BURST = 6
+"""So many new names in a short time are a burst. Real ones mostly come alone, or at the start."""
+_FEW_USES = 10
+_REMEMBERED = 2048
+_UNKNOWN = -2
+_LONGEST_LEVEL = 40
+
+
+class Names:
+    """Each name takes the next number when it is first met, so batching changes no number."""
+
+    def __init__(self, names: Iterable[str] = (), usage: Array | None = None, now: int = 0) -> None:
+        self.names = list(names)
+        self.codes = {name: code for code, name in enumerate(self.names)}
+        self._usage = np.zeros(len(self.names), USAGE) if usage is None else usage
+        self.now = now
+        self.retired: dict[str, int] = {}
+        """The last names to go, and their first use. One that comes back is rare, and no junk."""
+        if (self._usage.dtype, self._usage.shape) != (USAGE, (len(self.names),)):
+            raise Misshapen("the names do not fit their counts")
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    @property
+    def usage(self) -> Array:
+        return self._usage[: len(self.names)]
+
+    def code(self, name: str) -> int:
+        """The name's number, which it is given if it has none."""
+        if (code := self.codes.get(name)) is None:
+            code = self.codes[name] = len(self.names)
+            self.names.append(name)
+            self._usage = grown(self._usage, roomy(code + 1, len(self._usage)))
+            self._usage["tag"][code] = xxh3_64_intdigest(name.encode())
+            if name in self.retired:
+                self._usage[["count", "first", "last"]][code] = 1, self.retired.pop(name), 0
+        return code
+
+    def encode(self, column: Coded) -> Int32s:
+        """Each row's number, or `ABSENT` where it has no text."""
+        known = [self.codes.get(value, _UNKNOWN) for value in column.values]
+        codes = np.array([*known, ABSENT], np.int32)[column.codes]
+        if _UNKNOWN in known:
+            rows = np.flatnonzero(codes == _UNKNOWN)
+            codes[rows] = [self.code(column.values[each]) for each in column.codes[rows].tolist()]
+        return codes
+
+    def use(self, codes: Int32s) -> None:
+        """Count one use after another. Time passes also for a code that is no name's."""
+        _use(self.usage, codes, self.now)
+        self.now += len(codes)
+
+    def idle(self, patience: int) -> Bools:
+        """Which have been out of use for so long, and well longer than they were in use."""
+        last = self.usage["last"]
+        idle: Bools = self.now - last > np.maximum(1.5 * (last - self.usage["first"]), patience)
+        return idle
+
+    def junk(self, among: Int64s, patience: int, spare: int) -> Bools:
+        """Which of `among` to retire.
+
+        Those are idle and came in a burst. Other idle ones may be rare and real, so they go only
+        when they outnumber both `spare` and the rest.
+        """
+        usage, idle = self.usage, self.idle(patience)[among]
+        firsts = usage["first"][among]
+        order = np.sort(firsts)
+        near = order.searchsorted(firsts + patience) - order.searchsorted(firsts - patience)
+        usage["in_burst"][among[near >= BURST]] = True
+        is_original = (firsts < patience) & (usage["count"][among] >= _FEW_USES)
+        junk: Bools = idle & usage["in_burst"][among] & ~is_original
+        return idle if np.sum(idle & ~junk) > max(spare, int(np.sum(~idle))) else junk
+
+    def most_used(self, count: int) -> Int64s:
+        """Those that were used again, or else the newest, in the order of their numbers."""
+        usage = self.usage
+        order = np.lexsort((np.arange(len(self)), usage["last"], usage["count"] > 1))
+        return np.sort(order[max(len(order) - count, 0) :])
+
+    def kept(self, codes: Int64s) -> "Names":
+        """Only these, numbered afresh."""
+        kept = Names([self.names[code] for code in codes.tolist()], self.usage[codes], self.now)
+        gone = np.setdiff1d(np.flatnonzero(self.usage["count"]), codes)[-_REMEMBERED:]
+        retired = zip(
+            (self.names[code] for code in gone), self.usage["first"][gone].tolist(), strict=True
+        )
+        kept.retired = dict([*self.retired.items(), *retired][-_REMEMBERED:])
+        return kept
+
+
+class Levels(Names):
+    """A text feature's categories. Later ones share the last code, until others fall idle."""
+
+    SHARED = limits.CATEGORIES - 1
+
+    def __init__(self, names: Iterable[str] = (), usage: Array | None = None, now: int = 0) -> None:
+        super().__init__(names, usage, now)
+        self.codes.pop("", None)
+        self._free = [code for code in reversed(range(len(self))) if not self.names[code]]
+        self.limit = self.SHARED
+
+    def code(self, name: str) -> int:
+        if name not in self.codes and len(name) > _LONGEST_LEVEL:
+            name = f"{xxh3_64_intdigest(name.encode()):x}"
+        if name not in self.codes and self._free:
+            code = self.codes[name] = self._free.pop()
+            self.names[code], self.usage[code] = name, 0
+        return super().code(name) if name in self.codes or len(self) < self.limit else self.SHARED
+
+    def reviewed(self, patience: int) -> "Levels":
+        """Without the idle ones, if there is no room for another."""
+        if self._free or len(self) < self.limit or not (idle := self.idle(patience)).any():
+            return self
+        names: Sequence[str] = np.where(idle, "", np.array(self.names, object)).tolist()
+        return Levels(names, self.usage, self.now)
+
+
+@kernel
+def note_use(usage: Array, code: int, now: int) -> None:
+    own = usage[code]
+    own["first"] = own["first"] if own["count"] else now
+    own["count"] += 1
+    own["last"] = now
+
+
+@kernel
+def _use(usage: Array, codes: Int32s, now: int) -> None:
+    for row, code in enumerate(codes):
+        if 0 <= code < len(usage):
+            note_use(usage, code, now + row)

@@ -1,0 +1,1 @@
+"""Stored pipelines: migrating them from earlier versions, and resetting or merging them."""
