@@ -77,7 +77,12 @@ class Upkeep:
     def measure(self, footprint: Callable[[Shape], int], shape: Shape, names: Vocabulary) -> None:
         """That takes milliseconds, so it is done only once something has changed enough."""
         streams = names.streams.names
-        key = [shape.width, shape.classes, len(streams).bit_length(), names.labels.now.bit_length()]
+        key = [
+            shape.width,
+            shape.classes,
+            len(streams).bit_length(),
+            names.labels.now.bit_length() // 2,
+        ]
         if key != self.measured_at:
             length = sum(map(len, streams)) / max(len(streams), 1)
             self.costs = Costs.measured(footprint, shape._replace(streams=2 ** key[2]), length)

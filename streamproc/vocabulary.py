@@ -212,7 +212,8 @@ class Vocabulary:
         cells = np.array([_hash(column.field) % _SIGHTINGS for column in candidates])
         widenings = []
         for row in np.flatnonzero(present.any(axis=1)).tolist():
-            indices = np.flatnonzero(present[row])
+            if not len(indices := present[row].nonzero()[0]):
+                continue
             self._sightings[cells[indices]] += 1
             if self.columns:
                 indices = indices[quota.grant(self._sightings[cells[indices]])]
@@ -225,6 +226,8 @@ class Vocabulary:
                     row:, [*indices, *(at for at, each in enumerate(candidates) if each in numeric)]
                 ] = False
                 widenings.append((row, len(self.columns)))
+                if not present[row + 1 :].any():
+                    break
         return widenings
 
     def _place_text(self, field: str, texts: Coded, starts: Mapping[int, int], x: Float64s) -> None:

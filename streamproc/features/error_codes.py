@@ -19,7 +19,9 @@ REPEATS = 3
 _FAR, _FAR_IF_CUSTOMARY = 10, 3
 """In widths of the range."""
 _OPENING = 16
-"""Until a column has had so many values, there is no range, and every customary code is one."""
+"""Until a column has had so many values, there is no range, and a customary code is judged by size."""
+_SETTLED = 512
+"""Until then, the range may have yet to show its ends."""
 _VARIED = 24
 """About so many distinct values tell a measurement from a setting, whose rare values are real."""
 _BLOCK = 2048
@@ -91,12 +93,17 @@ def _mask(codes: Codes, categorical: Array, labels: Int32s, x: Float64s, observe
 def _is_code(codes: Codes, column: int, value: float) -> bool:
     own, distance = codes.columns[column], _distance(codes, column, value)
     if own["count"] < _OPENING:
-        return _is_customary(value)
+        least = codes.extremes[column, 0, 0]
+        return _is_customary(value) and not abs(value - least) <= abs(least) < math.inf
     if distance <= _FAR_IF_CUSTOMARY:
         return False
     if _is_customary(value) or _is_known(codes, column, value):
         return True
-    if own["distinct"] >= _VARIED and distance > _FAR:
+    low, high = _usual_range(codes, column)
+    factor = abs(value) / max(abs(low), abs(high))
+    is_round = abs(10 * value - np.rint(10 * value)) < 1e-3
+    is_odd = factor > 100 or (is_round and (factor > 10 or own["count"] >= _SETTLED))
+    if is_odd and own["distinct"] >= _VARIED and distance > _FAR:
         for side in range(2):
             for place in range(_EXTREMES):
                 if codes.extremes[column, side, place] == (-value if side else value):
@@ -133,13 +140,19 @@ def _is_customary(value: float) -> bool:
 @kernel
 def _distance(codes: Codes, column: int, value: float) -> float:
     """How far outside the range, in its widths. From there to 0 a machine may really be idle."""
+    low, high = _usual_range(codes, column)
+    if not low < high or min(low, 0) <= value <= max(high, 0):
+        return 0.0
+    return max(low - value, value - high) / (high - low)
+
+
+@kernel
+def _usual_range(codes: Codes, column: int) -> tuple[float, float]:
     own = codes.columns[column]
     low, high = _range(codes, column)
     if own["count"] >= _BLOCK:
         low, high = min(low, own["low"]), max(high, own["high"])
-    if not low < high or min(low, 0) <= value <= max(high, 0):
-        return 0.0
-    return max(low - value, value - high) / (high - low)
+    return low, high
 
 
 @kernel
