@@ -13,6 +13,8 @@ from streamproc.arrays import Array
 PROOF = 3
 """Sightings after which a name is no stray."""
 ON_SIGHT = 8
+CROWD = 50
+"""So many sightings passed over are more than the proof of a few real names takes."""
 _TURNS, _TURNS_WHEN_YOUNG = 32, 256
 
 
@@ -28,12 +30,13 @@ class Quota:
     """How many records may bring some. Each copies the state."""
     passed_over: int = 0
     """Sightings of names that were not taken."""
+    taken: int = 0
 
     @classmethod
-    def of(cls, free: int, room: int, may_squeeze: bool, is_young: bool) -> "Quota":
+    def of(cls, free: int, room: int, squeezed: int, is_young: bool) -> "Quota":
         """With so many `free` below the limit. A young shard is still meeting its names."""
         room = max(min(room, free), 0)
-        squeezed = min(ON_SIGHT, free - room) * may_squeeze
+        squeezed = min(squeezed, ON_SIGHT, free - room)
         if is_young:
             return cls(room, max(free // 2, ON_SIGHT), squeezed, _TURNS_WHEN_YOUNG)
         return cls(room, ON_SIGHT, squeezed, _TURNS)
@@ -59,5 +62,6 @@ class Quota:
                 break
             taken.append(index)
         self.turns -= bool(taken)
+        self.taken += len(taken)
         self.passed_over += len(sightings) - len(taken)
         return taken

@@ -18,7 +18,7 @@ from streamproc.steps import Shape
 _SLOTS, _STREAMS, _COLUMNS = 1_200_000, 2**17, 64
 """Sizes at which to measure what one more costs."""
 _LEAST_SLOTS, _LEAST_STREAMS = 2400, 1024
-_STREAMS_SHARE, _MOST_FIXED = 1 / 4, 3 / 4
+_STREAMS_SHARE, _MOST_FIXED, _SQUEEZE = 1 / 4, 3 / 4, 1 / 16
 _NAME_BYTES = 200
 """What a stream's name takes in Python's tables, beside its text."""
 
@@ -87,10 +87,11 @@ class Budget(NamedTuple):
         fit = int(self.bytes * _STREAMS_SHARE / self.costs.stream)
         return min(max(fit, _LEAST_STREAMS), limits.STREAMS)
 
-    @property
-    def may_squeeze(self) -> bool:
-        """Whether waiting events have enough of it to give some up."""
-        return self.costs.state.fixed < self.bytes * _MOST_FIXED
+    def squeezed(self, cost: Cost, events: int) -> int:
+        """How many more at that cost may take the place of some `events`, until the next review."""
+        if self.costs.state.fixed > self.bytes * _MOST_FIXED:
+            return 0
+        return max(int(self.bytes * _SQUEEZE / cost.of(events + LARGEST_BATCH)), 1)
 
     def room(self, cost: Cost, events: int) -> int:
         """How many more at that cost fit, and leave room for twice as many `events`."""

@@ -25,7 +25,9 @@ USAGE = np.dtype(
 )
 BURST = 6
 """So many new names in a short time are a burst. Real ones mostly come alone, or at the start."""
-_FEW_USES = 10
+_BURSTS_IN_A_PATIENCE = 20
+_FEW_USES, _FEW_FIRST_USES = 100, 10
+"""The second is for the names that a shard began with."""
 _REMEMBERED = 2048
 _UNKNOWN = -2
 _LONGEST_LEVEL = 40
@@ -82,20 +84,24 @@ class Names:
         idle: Bools = self.now - last > np.maximum(1.5 * (last - self.usage["first"]), patience)
         return idle
 
-    def junk(self, among: Int64s, patience: int, spare: int) -> Bools:
+    def junk(self, among: Int64s, patience: int, spare: int, wait: float = 0) -> Bools:
         """Which of `among` to retire.
 
-        Those are idle and came in a burst. Other idle ones may be rare and real, so they go only
-        when they outnumber both `spare` and the rest.
+        Those are idle, were little used and came in a burst. Other idle ones may be rare and real,
+        so they go only when they outnumber both `spare` and the rest, and after `wait` as well.
         """
-        usage, idle = self.usage, self.idle(patience)[among]
-        firsts = usage["first"][among]
-        order = np.sort(firsts)
-        near = order.searchsorted(firsts + patience) - order.searchsorted(firsts - patience)
-        usage["in_burst"][among[near >= BURST]] = True
-        is_original = (firsts < patience) & (usage["count"][among] >= _FEW_USES)
-        junk: Bools = idle & usage["in_burst"][among] & ~is_original
+        usage, idle = self.usage[among], self.idle(patience)[among]
+        firsts, span = usage["first"], patience // _BURSTS_IN_A_PATIENCE
+        order = np.sort(self.usage["first"][self.usage["count"] > 0])
+        near = order.searchsorted(firsts + span) - order.searchsorted(firsts - span)
+        self.note_burst(among[near >= BURST])
+        uses = np.where(firsts < patience, _FEW_FIRST_USES, _FEW_USES)
+        junk: Bools = idle & self.usage["in_burst"][among] & (usage["count"] < uses)
+        idle &= junk | (self.now - usage["last"] > wait)
         return idle if np.sum(idle & ~junk) > max(spare, int(np.sum(~idle))) else junk
+
+    def note_burst(self, codes: Int64s) -> None:
+        self.usage["in_burst"][codes] = True
 
     def most_used(self, count: int) -> Int64s:
         """Those that were used again, or else the newest, in the order of their numbers."""

@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from streamproc.admission import CROWD
 from streamproc.join.tables import Bounds
 from streamproc.records.values import quoted
 
 _NAMED = 10
-_MANY_SIGHTINGS = 50
-"""Fewer are what the proof of a few real names takes."""
 
 
 def listed(names: Sequence[str]) -> str:
@@ -40,7 +39,7 @@ def of_losses(
 def of_names(passed_over: Mapping[str, int], retired: Mapping[str, int]) -> Iterator[str]:
     """About one review, by kind of name."""
     for kind, count in passed_over.items():
-        if count >= _MANY_SIGHTINGS:
+        if count >= CROWD:
             yield (
                 f"{count:,} {'labels' if kind == 'classes' else 'values'} of new {kind} were not "
                 "learned, since too many names came at once. Those that keep coming will be, as "

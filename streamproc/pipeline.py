@@ -34,7 +34,7 @@ from streamproc.records.predictions import Predictions
 from streamproc.records.values import quoted
 from streamproc.rules import Rules, refuse_change
 from streamproc.steps import NOTHING, PREDICT, Kept, Shape
-from streamproc.upkeep import FIELD_PATIENCE, RETIRED_STREAMS, Upkeep
+from streamproc.upkeep import FEW_CLASSES, FIELD_PATIENCE, RETIRED_STREAMS, Upkeep
 from streamproc.versions import VERSIONS
 from streamproc.vocabulary import Vocabulary
 
@@ -44,8 +44,6 @@ _PIECE_CELLS = 2**21
 """A batch is taken in pieces, since each of its rows becomes as wide as the shard's."""
 _SETTLED = 500
 """After so many events or labels, a new feature is news."""
-_FEW_CLASSES = 4
-"""Up to so many classes need no proof."""
 
 
 class Outcome(NamedTuple):
@@ -299,7 +297,7 @@ class Pipeline:
             for step, code in zip(steps.tolist(), codes[steps].tolist(), strict=True):
                 counts[code] += 1
                 classes = len(self.classes) + len(new)
-                proof = PROOF if classes < _FEW_CLASSES else counts[code]
+                proof = PROOF if classes < FEW_CLASSES else counts[code]
                 if class_of[code] == _UNLEARNED and quota.grant(np.array([proof])):
                     class_of[code], new[step] = classes, names.names[code]
                 labels[step] = classes if class_of[code] == _UNLEARNED else class_of[code]
@@ -361,7 +359,9 @@ class Pipeline:
 
     def _review(self) -> None:
         vocabulary, upkeep = self.vocabulary, self.upkeep
-        columns, classes, streams, labels = upkeep.staying(self.rules, vocabulary, self.classes)
+        columns, classes, streams, labels = upkeep.staying(
+            self.rules, vocabulary, self.classes, self.join
+        )
         gone = {
             "fields": len(vocabulary.columns) - len(columns),
             "classes": len(self.classes) - len(classes),
@@ -376,6 +376,7 @@ class Pipeline:
         self.renew_quotas()
 
     def _fit_budget(self) -> None:
+        self._grow_monitor()
         self.upkeep.measure(self._footprint, self.shape, self.vocabulary)
         if (slots := self.join.tighten(self.upkeep.budget(self.rules).bounds)) is not None:
             self._narrow(Kept.all_of(self.shape)._replace(slots=slots))

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamproc import limits
-from streamproc.admission import Quota
+from streamproc.admission import CROWD, Quota
 from streamproc.arrays import Int64s
 from streamproc.budget import Budget, Cost, Costs
-from streamproc.join import LARGEST_BATCH
+from streamproc.join import LARGEST_BATCH, Join
 from streamproc.monitoring.report import OTHER_CLASSES
 from streamproc.names import Names
 from streamproc.rules import Rules
@@ -25,6 +25,9 @@ FIELD_PATIENCE, STREAM_PATIENCE, CLASS_PATIENCE = 2000, 8000, 500
 """How long a name must be idle to be retired: in events, in events, and in labels."""
 _SPARE_FIELDS, _SPARE_STREAMS, _SPARE_CLASSES = 8, 256, 64
 """So many may be idle and stay, unless they came in a burst."""
+FEW_CLASSES = 4
+"""Up to so many classes need no proof, and no room."""
+_VERSION_1_CELLS = 2**28
 _MOST_LABELS = 4 * limits.CLASSES
 _YOUNG_LABELS, _YOUNG_EVENTS = 1000, 50_000
 RETIRED_STREAMS = ""
@@ -60,6 +63,7 @@ class Upkeep:
     def postpone(self, records: int, shape: Shape) -> None:
         """Take so many records with no review, and every name in them, as version 1 did."""
         columns, classes = limits.FEATURES - shape.width, limits.CLASSES - shape.classes
+        columns = min(columns, max(_VERSION_1_CELLS // max(shape.slots, 1) - shape.width, 0))
         self.columns, self.classes = (Quota(free, free, 0, free) for free in (columns, classes))
         self.records = -records
 
@@ -94,25 +98,34 @@ class Upkeep:
         self.columns = Quota.of(
             limits.FEATURES - shape.width,
             budget.room(self.costs.column, events),
-            budget.may_squeeze,
+            budget.squeezed(self.costs.column, events),
             is_young=names.column_names.now < FIELD_PATIENCE,
         )
         self.classes = Quota.of(
             limits.CLASSES - shape.classes,
             budget.room(self.costs.class_, events),
-            budget.may_squeeze or shape.classes < 2,
+            max(budget.squeezed(self.costs.class_, events), FEW_CLASSES - shape.classes),
             is_young=names.labels.now < _YOUNG_LABELS and events < _YOUNG_EVENTS,
         )
 
-    def staying(self, rules: Rules, names: Vocabulary, classes: list[str]) -> Staying:
+    def staying(self, rules: Rules, names: Vocabulary, classes: list[str], join: Join) -> Staying:
         columns = np.arange(len(names.columns))
-        is_junk = names.column_names.junk(columns, FIELD_PATIENCE, _SPARE_FIELDS)
         codes = np.array([names.labels.codes[name] for name in classes], np.int64)
+        tables = (names.column_names, columns, self.columns), (names.labels, codes, self.classes)
+        for table, taken, quota in tables:
+            if quota.passed_over >= CROWD and quota.taken:
+                table.note_burst(taken[-quota.taken :])
+        # A label that is still to come would teach a row without its fields.
+        is_junk = names.column_names.junk(columns, FIELD_PATIENCE, _SPARE_FIELDS, join.usual_wait())
         is_gone = names.labels.junk(codes, CLASS_PATIENCE, _SPARE_CLASSES)
         is_gone &= not is_gone.all()
         labels = np.arange(len(names.labels))
         if len(labels) > _MOST_LABELS:
-            labels = np.union1d(names.labels.most_used(limits.CLASSES), codes)
+            held = np.bincount(join.held_labels()[2])
+            common = np.argsort(-held, kind="stable")[: limits.CLASSES]
+            labels = np.union1d(names.labels.most_used(limits.CLASSES), [*codes, *common]).astype(
+                np.int64
+            )
         if len(labels) < len(names.labels) or is_gone.any():
             labels = np.union1d(
                 np.setdiff1d(labels, codes[is_gone]), [names.labels.codes[OTHER_CLASSES]]

@@ -29,6 +29,8 @@ from streamproc.names import USAGE, Levels, Names, note_use
 from streamproc.records.batch import ABSENT, Batch, Coded, Events
 
 _SIGHTINGS = 2**14
+_FIRST_EVENTS = 1000
+"""Among these, the first with any field has all of them taken."""
 _MOST_LEVELS = 2**18
 """Of all text features together. Past it, each has an equal share."""
 
@@ -215,7 +217,7 @@ class Vocabulary:
             if not len(indices := present[row].nonzero()[0]):
                 continue
             self._sightings[cells[indices]] += 1
-            if self.columns:
+            if self.columns or self.column_names.now + row > _FIRST_EVENTS:
                 indices = indices[quota.grant(self._sightings[cells[indices]])]
             else:
                 quota.reserve(len(indices), limits.FEATURES)

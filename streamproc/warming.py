@@ -27,3 +27,4 @@ def warm_up(settings: Settings) -> None:
     pipeline = Pipeline(settings)
     pipeline.process(Batch(is_label, events, Labels(keys, times, classes)))
     pipeline.join.has_had(keys)
+    pipeline.join.tighten(pipeline.join.bounds._replace(remembered=1))

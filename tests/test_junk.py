@@ -181,3 +181,44 @@ def test_labels_past_the_quota_are_scored_and_told_but_not_learned():
     notices = pipeline.process(batch_of(list(junk("classes", 2048)))).notices
     assert any("2,038 labels of new classes were not learned" in each for each in notices)
     assert pipeline.report().overall["published"].classes["(other)"].actual >= 2038
+
+
+def test_many_rare_classes_are_not_junk():
+    pipeline, random = Pipeline(Settings(model="wait")), np.random.default_rng(0)
+    faults = [f"fault {each}" if each < 10 else "ok" for each in random.integers(500, size=12_000)]
+    feed(
+        pipeline,
+        (each for id, name in enumerate(faults) for each in ({"id": id, "x": 1.0}, (id, name))),
+    )
+    assert (len(pipeline.classes), pipeline.upkeep.retired["classes"]) == (11, 0)
+
+
+@pytest.mark.parametrize("sensors", [6, 30])
+def test_a_machine_that_stands_still_keeps_its_fields_while_its_labels_are_due(sensors):
+    pipeline, own = Pipeline(Settings(model="wait")), {f"b{n}": 1.0 for n in range(sensors)}
+    feed(
+        pipeline,
+        ({"id": id, "x": 1.0, **(own if 3000 <= id < 4000 else {})} for id in range(13_000)),
+    )
+    assert pipeline.shape.width == 1 + sensors
+
+
+def test_slots_that_a_backlog_has_left_free_are_not_widened():
+    pipeline = Pipeline(Settings(model="wait", label_timeout="1s"))
+    for start, count, time in ((0, 100_000, 0), (100_000, 5000, 10**6)):
+        batch = batch_of([{"id": start + id, "x": 1.0} for id in range(count)])
+        pipeline.process(
+            batch._replace(events=batch.events._replace(times=batch.events.times + time))
+        )
+    assert pipeline.join.slots < 20_000
+
+
+def test_retiring_fields_spares_what_blend_learned_of_many_text_features():
+    random, records = np.random.default_rng(0), []
+    for id, levels in enumerate(random.integers(100, size=(4200, 17)).tolist()):
+        texts = {f"t{n:02}": f"v{level}" for n, level in enumerate(levels)}
+        records += [{"id": id, "stream": f"s{id % 60}", **texts}, (id, str(levels[16] % 2))]
+    records[100:100] = junk("fields", 8)
+    whole, cut = Pipeline(Settings()), Pipeline(Settings())
+    assert answers(whole, records) == answers(cut, records, 137)
+    assert whole.shape.width == 17

@@ -69,7 +69,7 @@ def report(brokers: str, waiting: int) -> str:
             app.send(records)
             events = end_offset(app.admin, app.features, 0) - before
             _await_commit(app, worker)
-            cost = (_cpu_seconds(worker.pid) - spent) / events * 1e6 if events >= 20_000 else ""
+            cost = (_cpu_seconds(worker.pid) - spent) * 1e6 / events if events > 20_000 else ""
             rows.append([name, f"{take_peak(worker.pid) / 2**20:,.0f}", cost])
     with _worker(app) as worker:
         app.send(_Plant(app).events(iter([{"id": "last", "stream": "new", "heat": 9}])))

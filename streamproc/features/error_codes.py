@@ -19,7 +19,7 @@ REPEATS = 3
 _FAR, _FAR_IF_CUSTOMARY = 10, 3
 """In widths of the range."""
 _OPENING = 16
-"""Until a column has had so many values, there is no range, and a customary code is judged by size."""
+"""Until a column has had so many values, it has no range to judge a customary code by."""
 _SETTLED = 512
 """Until then, the range may have yet to show its ends."""
 _VARIED = 24

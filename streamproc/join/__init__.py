@@ -13,6 +13,7 @@ from streamproc.join.index import NOWHERE, Index, ShortIndex, find, index_sizes,
 from streamproc.join.matching import enforce, match, remember
 from streamproc.join.queues import FREE, JOINED, NEW, PASSED, WAITING
 from streamproc.join.tables import COUNTS, Arrivals, Bounds, History, Joined, Tables
+from streamproc.join.thinning import usual_wait
 from streamproc.steps import PREDICT, Kept, Shape, Stateful, Steps
 
 _CELLS = 2**20
@@ -87,7 +88,7 @@ class Join(Stateful[Tables]):
                 enforce(self.arrays, bounds)
         if len(self.arrays.held.labels) > 4 * max(self._held, LARGEST_BATCH):
             self._resize_held(self._held)
-        if self.slots <= 1.1 * self._full():
+        if self.slots <= min(1.1 * self._full(), 2 * (self.in_use + LARGEST_BATCH)):
             return None
         return np.flatnonzero(~np.isin(self.arrays.queues.links["queue"], (NEW, FREE)))
 
@@ -127,6 +128,10 @@ class Join(Stateful[Tables]):
         arrivals, passed = held.labels["arrival"], counts["events_predicted"] - most
         given_up = bisect_left(ahead, passed, key=lambda number: arrivals[number % len(arrivals)])
         return most - len(ahead) + given_up
+
+    def usual_wait(self) -> float:
+        """Within how many events labels come. Until one has, no event has waited long enough."""
+        return usual_wait(self.arrays.thinning)
 
     def counts(self) -> dict[str, int]:
         return dict(zip(COUNTS.names or (), self.arrays.counts[0].tolist(), strict=True))

@@ -48,16 +48,20 @@ def note_age(thinning: Thinning, age: int) -> None:
 @kernel
 def begin(thinning: Thinning) -> None:
     """Next, `tally` every waiting event, then `set_cutoffs`, then ask which `is_dropped`."""
-    ages, total = thinning.ages, 0.0
+    ages = thinning.ages
     for place in range(_AGES):
         ages[place] = ages[place] * _FADING if ages[place] > 1e-100 else 0.0
-        total += ages[place]
-    place, covered = 0, 0.0
-    while covered < _IN_TIME * total:
-        covered += ages[place]
-        place += 1
-    thinning.usual_wait[0] = 2.0 ** ((place + 1) / _BINS_AN_OCTAVE) if total else math.inf
+    thinning.usual_wait[0] = usual_wait(thinning)
     thinning.ranks[:] = 0
+
+
+@kernel
+def usual_wait(thinning: Thinning) -> float:
+    total, place, covered = thinning.ages.sum(), 0, 0.0
+    while covered < _IN_TIME * total:
+        covered += thinning.ages[place]
+        place += 1
+    return float(2.0 ** ((place + 1) / _BINS_AN_OCTAVE)) if total else math.inf
 
 
 @kernel

@@ -10,6 +10,7 @@ from streamproc.state.transfer import (
     keep_only_models,
     share_held,
     share_history,
+    share_tags,
     share_waiting,
 )
 
@@ -38,6 +39,7 @@ def resharded(
             if other is not best:
                 absorb(pipeline, other)
         elif number in heirs_of(old, len(pipelines), count):
+            share_tags(pipeline, other)
             if copartitioned:
                 share_waiting(pipeline, other)
             share_held(pipeline, other)

@@ -12,6 +12,7 @@ from streamproc.rules import Rules
 from streamproc.vocabulary import Column
 
 _CELLS = 2**22
+_MOST_NUMBERS = 2**20
 _FATES = ("events_labelled", "events_expired", "events_dropped", "events_ambiguous")
 
 
@@ -32,6 +33,7 @@ def absorb(pipeline: Pipeline, other: Pipeline, rules: Rules | None = None) -> N
     With `rules`, the events lose the fields that those would not read.
     """
     join, before = pipeline.join, pipeline.join.counts()
+    share_tags(pipeline, other)
     share_waiting(pipeline, other, rules)
     share_held(pipeline, other)
     slots, theirs = np.full(other.join.slots, GONE), other.join.teachable_slots()
@@ -55,6 +57,20 @@ def absorb(pipeline: Pipeline, other: Pipeline, rules: Rules | None = None) -> N
     join.recount(counts | {"events_expired": counts["events_expired"] + ended})
     for name in pipeline.running:
         pipeline.models[name].predicted = join.arrivals
+
+
+def share_tags(pipeline: Pipeline, other: Pipeline) -> None:
+    """Hash each stream as `other` does, unless events here were hashed in another way.
+
+    Only the streams of version 1 can differ, since their tags were their numbers.
+    """
+    ours, theirs = pipeline.vocabulary.streams, other.vocabulary.streams
+    tags = theirs.usage["tag"]
+    for code in np.flatnonzero(tags < _MOST_NUMBERS).tolist():
+        if (name := theirs.names[code]) not in ours.codes or not pipeline.join.in_use:
+            own = ours.code(name)
+            ours.usage["tag"][own], ours.usage["last"][own] = tags[code], ours.now
+    pipeline.grow()
 
 
 def share_history(pipeline: Pipeline, other: Pipeline) -> Int64s:

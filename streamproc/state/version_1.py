@@ -59,7 +59,22 @@ def pipeline(state: State) -> State:
         state |= prefixed(f"model{index}.learner", used(own, model[1]))
         state[f"model{index}.shape"] = np.array(shape)
 
-    none = {"room": 0, "on_sight": 0, "squeezed": 0, "turns": 0, "passed_over": 0}
+    # A reset or an import could leave these behind the rest.
+    labels = max(
+        len(state[f"monitor.{name}"]) for name in ("drift.by_class", "scores.baselines.labels")
+    )
+    labels = max(labels, state["monitor.scores.tallies"].shape[1])
+    for name, axis, size, fill in (
+        ("drift.by_class", 0, labels, 0),
+        ("scores.baselines.labels", 0, labels, 0),
+        ("scores.tallies", 1, labels, 0),
+        ("scores.baselines.last_by_stream", 0, about["streams"], -1),
+        ("scores.events", 0, slots, 0),
+        ("scores.guesses", 0, slots, -2),
+    ):
+        state[f"monitor.{name}"] = _of_size(state[f"monitor.{name}"], axis, size, fill)
+
+    none = {"room": 0, "on_sight": 0, "squeezed": 0, "turns": 0, "passed_over": 0, "taken": 0}
     size = sum(array.nbytes for array in state.values())
     upkeep = {"records": 0, "columns": none, "classes": none, "measured_at": []}
     upkeep |= {"passed_over": {}, "retired": {}}
@@ -203,6 +218,13 @@ def _part_of(learner: State) -> str:
 
 def _without(state: State, pattern: str) -> State:
     return {name: array for name, array in state.items() if not re.fullmatch(pattern, name)}
+
+
+def _of_size(array: Array, axis: int, size: int, fill: int) -> Array:
+    sized = np.full((*array.shape[:axis], size, *array.shape[axis + 1 :]), fill, array.dtype)
+    shared = (*[slice(None)] * axis, slice(min(size, array.shape[axis])))
+    sized[shared] = array[shared]
+    return sized
 
 
 def _extended(records: Array, fields: list[Any]) -> Array:

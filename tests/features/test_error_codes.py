@@ -82,7 +82,9 @@ def test_real_values_that_repeat_are_no_codes():
         np.where(rare, 20, running),  # It is cold.
         np.where(rare, 50, random.integers(3, size=9000)),  # A setting.
         np.append([0] * 20, np.where(rare, 9999, 0)),  # A status.
-        np.repeat(np.append(random.random(99) / 1000, 0.42 + random.random(9) / 1000), 48),  # Held.
+        np.repeat(
+            np.append(0.01 + random.random(99) / 1000, 0.42 + random.random(9) / 1000), 48
+        ),  # Held.
         np.append([1001.2, 999.9, 999.9, 999.9], running),  # A pressure.
         np.arange(70_000),  # A counter.
         np.where(rare, random.exponential(5, 9000).round(1), 0),  # Rain.

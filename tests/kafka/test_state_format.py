@@ -47,6 +47,7 @@ def test_a_state_topic_opens_whole_and_a_worker_goes_on_from_it(brokers, sample)
         samples.assert_same_facts(pipeline, expected["facts"][shard])
         assert ledger.positions == {Source("features", shard): EVENTS}
         assert pipeline.rules.max_pending == 5000
+        assert pipeline.upkeep.columns.on_sight < 4000
         accuracy = samples.later_accuracy(samples.later_answers(pipeline, shard), shard)
         assert accuracy == pytest.approx(expected["accuracy"][shard], abs=0.01)
 

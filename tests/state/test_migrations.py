@@ -13,6 +13,7 @@ from streamproc.pipeline import Pipeline
 from streamproc.rules import Rules
 from streamproc.state import version_1
 from streamproc.state.migrations import MIGRATIONS, migrated
+from streamproc.state.reset import reset_all
 from streamproc.versions import VERSIONS
 from testbed import state_manifest
 from testbed import state_samples as samples
@@ -70,6 +71,21 @@ def test_a_model_that_was_set_aside_comes_back(states_in):
     answers = samples.later_answers(pipeline, 0)
     assert learned > 100
     assert samples.later_accuracy(answers, 0)[samples.SET_ASIDE] > 0.75
+
+
+def test_redeliveries_are_known_after_a_reset(states_in):
+    pipeline = snapshot.restored(states_in("export")[0])
+    pipeline = reset_all(pipeline, pipeline.rules)
+    again = [samples.event(0, number)[0] for number in range(EVENTS - 50, EVENTS)]
+    assert not pipeline.process(batch_of(again)).served.size
+
+
+def test_first_version_scores_that_a_reset_left_short_are_filled_up(states_in, expected):
+    state = states_in("export")[0]
+    if "versions" not in from_array(state["about"]):
+        state["monitor.drift.by_class"] = np.zeros(256, state["monitor.drift.by_class"].dtype)
+        state["monitor.scores.baselines.last_by_stream"] = np.zeros(0, np.int32)
+    samples.assert_same_facts(snapshot.restored(state), expected["facts"][0])
 
 
 def test_a_saved_model_is_as_accurate(states_in, expected):

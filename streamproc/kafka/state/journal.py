@@ -212,11 +212,13 @@ def replay(content: Mapping[str, Array], pipeline: Pipeline) -> None:
     if "about" in content:
         pipeline.configure(snapshot.rules_in(content))
         return
-    if "caught_up" not in content:
+    if is_version_1 := "caught_up" not in content:
         content = version_1.entry(content, pipeline.vocabulary.labels.codes)
         pipeline.upkeep.postpone(len(content["is_label"]), pipeline.shape)
     batch, served, _ = _processed(content)
     pipeline.process(batch, served)
+    if is_version_1:
+        pipeline.renew_quotas()
 
 
 def _processed(content: Mapping[str, Array]) -> Processed:

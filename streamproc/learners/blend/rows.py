@@ -77,20 +77,23 @@ class Layout(NamedTuple):
         columns = np.append(GONE, kept.columns)
         own = self._cell_names(np.arange(-1, len(self.values) + len(self.category_columns)))
         values = renumbered(kept.columns[narrower.value_columns], self.value_columns)
-        texts = renumbered(kept.columns[narrower.category_columns], self.category_columns)
-        category, cell = np.divmod(np.arange(narrower.levels(len(kept.streams))), LEVELS)
-        stream_cells = np.resize(cells_of(kept.streams), LEVELS)
-        cell = np.where(category == 0, stream_cells[cell], cell)
         contexts = (len(narrower.numbers) - len(narrower.values)) // len(RATES)
-        levels = (np.append(0, 1 + texts)[category] * LEVELS + cell) % _LEVEL_ROWS
         return {
             "cell": renumbered(narrower._cell_names(columns), own),
             "value": values,
             "context": values[:contexts],
-            "level": np.where(
-                (category == 0) & (np.arange(len(cell)) > len(kept.streams)), GONE, levels
-            ),
+            "level": self._level_places(narrower, kept),
         }
+
+    def _level_places(self, narrower: "Layout", kept: Kept) -> Int64s:
+        texts = renumbered(kept.columns[narrower.category_columns], self.category_columns)
+        category, cell = np.divmod(np.arange(narrower.levels(len(kept.streams))), LEVELS)
+        places: Int64s = (np.append(0, 1 + texts)[category] * LEVELS + cell) % _LEVEL_ROWS
+        streams = cells_of(kept.streams)[:LEVELS]
+        if len(self.categories) * LEVELS <= _LEVEL_ROWS:  # Or else categories share these rows.
+            places[:LEVELS] = GONE
+        places[: len(streams)] = streams[: len(places)]
+        return places
 
     def _cell_names(self, columns: Int64s) -> Int64s:
         """A number for each cell that tells its column and its part, given -1 and the columns."""
