@@ -3,6 +3,7 @@
 import base64
 import fcntl
 import os
+import random
 import shutil
 import signal
 import socket
@@ -34,14 +35,20 @@ SINGLE_NODE = {
 _QUICK_RESTARTS = {"broker.session.timeout.ms": 4000, "broker.heartbeat.interval.ms": 500}
 
 
+_PORTS = iter(random.SystemRandom().sample(range(20_000, 32_000), 12_000))
+
+
 class NoBroker(Exception):
     pass
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Never the same one twice, and none that the system may give to an outgoing connection."""
+    for port in _PORTS:
+        with suppress(OSError), socket.socket() as probe:
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise NoBroker("no port is free")
 
 
 def from_maven(name, *goal):
