@@ -21,6 +21,7 @@ USAGE = np.dtype(
         ("last", "i8"),
         ("tag", "u8"),  # Stands for the name in hashes, which outlast its number.
         ("in_burst", "?"),
+        ("in_crowd", "?"),  # It was taken while many others were passed over.
     ]
 )
 BURST = 6
@@ -87,21 +88,22 @@ class Names:
     def junk(self, among: Int64s, patience: int, spare: int, wait: float = 0) -> Bools:
         """Which of `among` to retire.
 
-        Those are idle, were little used and came in a burst. Other idle ones may be rare and real,
-        so they go only when they outnumber both `spare` and the rest, and after `wait` as well.
+        Idle ones go if they came in a burst and were little used. After `wait` they also go if they
+        came in a crowd. The rest may be rare and real, and must outnumber `spare` and those in use.
         """
         usage, idle = self.usage[among], self.idle(patience)[among]
         firsts, span = usage["first"], patience // _BURSTS_IN_A_PATIENCE
         order = np.sort(self.usage["first"][self.usage["count"] > 0])
         near = order.searchsorted(firsts + span) - order.searchsorted(firsts - span)
-        self.note_burst(among[near >= BURST])
+        self.usage["in_burst"][among[near >= BURST]] = True
         uses = np.where(firsts < patience, _FEW_FIRST_USES, _FEW_USES)
         junk: Bools = idle & self.usage["in_burst"][among] & (usage["count"] < uses)
         idle &= junk | (self.now - usage["last"] > wait)
+        junk |= idle & usage["in_crowd"] & (firsts >= patience)
         return idle if np.sum(idle & ~junk) > max(spare, int(np.sum(~idle))) else junk
 
-    def note_burst(self, codes: Int64s) -> None:
-        self.usage["in_burst"][codes] = True
+    def note_crowd(self, codes: Int64s) -> None:
+        self.usage["in_burst"][codes] = self.usage["in_crowd"][codes] = True
 
     def most_used(self, count: int) -> Int64s:
         """Those that were used again, or else the newest, in the order of their numbers."""

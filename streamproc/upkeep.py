@@ -114,7 +114,7 @@ class Upkeep:
         tables = (names.column_names, columns, self.columns), (names.labels, codes, self.classes)
         for table, taken, quota in tables:
             if quota.passed_over >= CROWD and quota.taken:
-                table.note_burst(taken[-quota.taken :])
+                table.note_crowd(taken[-quota.taken :])
         # A label that is still to come would teach a row without its fields.
         is_junk = names.column_names.junk(columns, FIELD_PATIENCE, _SPARE_FIELDS, join.usual_wait())
         is_gone = names.labels.junk(codes, CLASS_PATIENCE, _SPARE_CLASSES)

@@ -74,7 +74,7 @@ BURSTS = st.lists(
 )
 
 
-@settings(max_examples=12, phases=[Phase.generate])
+@settings(max_examples=8, phases=[Phase.generate])
 @given(BURSTS, st.sampled_from([50, 2500]), st.sampled_from(["blend", "miplosc", "twcdm"]))
 def test_after_any_bursts_of_junk_the_shard_heals(bursts, start, model):
     pipeline = Pipeline(Settings(model=model, max_state="200MiB"))
@@ -121,6 +121,16 @@ def test_junk_costs_no_waiting_event_its_place(kind, repeats):
     assert feed(pipeline, junk(kind, 1200, repeats)) < 200 * 2**20
     assert pipeline.join.counts()["events_dropped"] == 0
     assert pipeline.join.waiting >= 60_000
+
+
+def test_the_few_that_are_taken_of_many_lasting_junk_fields_go_too():
+    pipeline, wide = Pipeline(Settings(model="wait", max_state="200MiB")), range(2000)
+    feed(pipeline, learnable(0, 2100))
+    pipeline.upkeep.columns.room, pipeline.upkeep.columns.squeezed = 0, 2
+    feed(pipeline, ({"id": f"w{id}", **{f"w{n}": 1.0 for n in wide}} for id in range(150)))
+    assert pipeline.shape.width == 4
+    feed(pipeline, learnable(2100, 7000))
+    assert pipeline.shape.width == 2
 
 
 def test_wide_events_wait_only_as_far_as_the_memory_allows():

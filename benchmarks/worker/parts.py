@@ -122,7 +122,9 @@ def trickle(bench: Bench) -> Rows:
     )
     for model in bench.headliners:
         for shards in (1, 48):
-            traffic = bench.traffic(Size(events=2400, delay=20, shards=shards))
+            traffic = bench.traffic(
+                Size(events=600 if shards == 1 else 2400, delay=20, shards=shards)
+            )
             seconds = traffic.size.events / TRICKLE_RATE
             with new_app(bench.brokers, shards) as app, live.workers(app, model) as pids:
                 time.sleep(2)  # Each new shard writes a first snapshot.

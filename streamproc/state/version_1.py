@@ -9,7 +9,14 @@ import numpy as np
 from streamproc.arrays import Array, State, from_array, prefixed, section, to_array
 
 _USAGE = np.dtype(
-    [("count", "i8"), ("first", "i8"), ("last", "i8"), ("tag", "u8"), ("in_burst", "?")]
+    [
+        ("count", "i8"),
+        ("first", "i8"),
+        ("last", "i8"),
+        ("tag", "u8"),
+        ("in_burst", "?"),
+        ("in_crowd", "?"),
+    ]
 )
 _BY_SLOT = r"waiting\..*|.*\.(ballots|guesses|pseudo_label)|adapter\.predicted|preparer\.filled"
 _OTHER = "(other)"
