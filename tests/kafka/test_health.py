@@ -160,7 +160,7 @@ def test_worker_that_is_too_old_runs_what_it_can_while_it_is_alone(brokers):
     append_to_state(app, bytes([snapshot.VERSION + 1]) + bytes(40))
     with app.running() as old:
         wait_for(lambda: old.halted and old.shards)
-        assert "newer release" in old.problem()
+        wait_for(lambda: "newer release" in old.problem())
         assert "reset" not in old.problem()
         with app.running() as also_old:
             wait_for(lambda: takes_no_shard(also_old, "newer release"))

@@ -12,6 +12,7 @@ from streamproc.errors import IncompatibleSettings, StreamprocError, Unavailable
 from streamproc.kafka.clients import connect
 from streamproc.kafka.codecs import Codecs
 from streamproc.kafka.reading import merge
+from streamproc.kafka.state import journal
 from streamproc.kafka.topology import FixedWatch, Source, Watch, prepare
 from streamproc.kafka.worker.holdings import Holdings
 from streamproc.kafka.worker.membership import count_members
@@ -127,6 +128,7 @@ class Worker:
         try:
             warm_up(self.settings)
             merge.warm_up()
+            journal.warm_up()
         finally:
             notice.cancel()
 

@@ -13,7 +13,6 @@ from streamproc.errors import StreamprocError, whereabouts
 from streamproc.kafka.codecs import Codecs
 from streamproc.kafka.reading import merge
 from streamproc.kafka.reading.homes import Addresses, Homes
-from streamproc.kafka.state import journal
 from streamproc.kafka.topology import Watch
 from streamproc.kafka.transactions import Committer, Result
 from streamproc.kafka.worker.holdings import Holdings
@@ -49,7 +48,6 @@ class Rounds:
     ) -> None:
         settings, enter = watch.topology.settings, stack.enter_context
         self.watch, self._codecs, self._placed_in = watch, codecs, watch.topology
-        journal.warm_up()
         self.holdings = enter(closing(holdings))
         self.inputs = enter(closing(Inputs(settings, codecs)))
         self.committer = enter(closing(Committer(settings, keep_waiting)))
