@@ -1,6 +1,6 @@
 """Every speed benchmark. Each part rewrites its table in docs/speed.md as soon as it ends.
 
-A whole run takes about 15 minutes on an idle Linux machine, once the kernels are compiled.
+A whole run takes about half an hour on an idle Linux machine, once the kernels are compiled.
 The broker is the one in TEST_KAFKA_BROKERS, or else a new one.
 """
 
