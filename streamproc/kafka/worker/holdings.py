@@ -17,7 +17,7 @@ from streamproc.kafka.state.reader import Cancelled
 from streamproc.kafka.state.recovery import Recovered, recover
 from streamproc.kafka.topology import Watch
 from streamproc.kafka.worker.isolation import Suspicion
-from streamproc.kafka.worker.membership import count_members
+from streamproc.kafka.worker.membership import is_at_work
 from streamproc.kafka.worker.shard import Shard
 from streamproc.pipeline import Pipeline
 from streamproc.rules import Rules
@@ -62,7 +62,7 @@ class Holdings:
         A spare worker would otherwise look ready until it was the last one.
         """
         topology, admin = self._watch.topology, self._watch.admin
-        if not self._durable or not count_members(admin, topology.settings):
+        if not self._durable or not is_at_work(admin, topology.settings):
             return
         try:
             for number in range(topology.shards):

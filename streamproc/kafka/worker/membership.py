@@ -4,7 +4,14 @@ import logging
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import (
+    OFFSET_END,
+    Consumer,
+    ConsumerGroupState,
+    KafkaError,
+    KafkaException,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient
 
 from streamproc.config import Settings
@@ -16,8 +23,22 @@ _NEVER_ADMITTED = {KafkaError.INCONSISTENT_GROUP_PROTOCOL, KafkaError.INVALID_GR
 log = logging.getLogger(__name__)
 
 
+def is_at_work(admin: AdminClient, settings: Settings) -> bool:
+    """Whether the group has members, if Kafka says so in time.
+
+    It is listed and not described. A request for the coordinator that times out can abort the
+    process once the broker is back (librdkafka issue 4605).
+    """
+    try:
+        groups = admin.list_consumer_groups(request_timeout=2).result().valid
+    except KafkaException:
+        return False
+    idle = ConsumerGroupState.EMPTY, ConsumerGroupState.DEAD
+    return any(each.group_id == settings.app and each.state not in idle for each in groups)
+
+
 def count_members(admin: AdminClient, settings: Settings) -> int | None:
-    """How many workers are in the group, if Kafka says so in time."""
+    """How many workers are in the group. Only one that has just joined it should ask."""
     asked = admin.describe_consumer_groups([settings.app], request_timeout=2)
     try:
         return len(asked[settings.app].result().members)
